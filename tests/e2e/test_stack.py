@@ -2,6 +2,7 @@
 
 import json
 import re
+import tomllib
 
 import pytest
 from conftest import PARAMETERS
@@ -41,6 +42,13 @@ def test_the_template_rejects_what_the_functions_would(stack, parameter, accepte
         # The replay fails too, but only after the settings have been read.
         error = stack.rollcall("local", "--listen", "127.0.0.1:0", "--replay", "nowhere", **{setting: value}).stderr
         assert bool(re.fullmatch(pattern, value)) == (setting not in error) == (value in accepted.split()), value
+
+
+def test_the_functions_are_built_for_the_templates_architecture_on_any_machine():
+    """cargo-lambda builds for the machine that it runs on, unless the workspace names an architecture."""
+    (architecture,) = set(re.findall(r"Architectures: \[(\w+)\]", (REPO / "template.yaml").read_text()))
+    workspace = tomllib.loads((REPO / "Cargo.toml").read_text())["workspace"]
+    assert workspace["metadata"]["lambda"]["build"] == {architecture: True}
 
 
 def test_a_deploy_with_too_short_an_interval_fails(sam):

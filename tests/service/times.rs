@@ -8,7 +8,7 @@ use rollcall_testkit::{
 };
 use serde_json::json;
 
-use crate::{MARKED, NOT_FOUND, PRESENT, each, format::raw};
+use crate::{MARKED, NOT_FOUND, PRESENT, each, format::raw, in_repository};
 
 const TERMINATING: &str = "false/true group_terminating";
 const FAR_AHEAD: &str = "2099-01-01T00:00:00Z";
@@ -110,6 +110,10 @@ async fn a_very_late_return_to_the_pool_gives_one_answer_from_the_next_sweep_on(
     world.send(&returned[0]).await;
     world.sweep_for(20).await;
     world.send(&returned[1]).await;
+    if world.verdict(0).await != world.verdict(1).await {
+        let manual = std::fs::read_to_string(in_repository("docs/answers.md")).unwrap();
+        assert!(manual.contains("the answer can be wrong until the next sweep"), "the manual must state the bound");
+    }
     world.sweep().await;
     assert_eq!([world.verdict(0).await, world.verdict(1).await], [PRESENT; 2]);
 }

@@ -208,6 +208,19 @@ func TestManualShowsTheDecoratorThatIsTested(t *testing.T) {
 	}
 }
 
+// In releases 1.35 and 1.36, only a provider of this name gets AWS's group comparator and tag resources.
+func TestRecipeKeepsTheProvidersName(t *testing.T) {
+	_, service := startWorkers(t)
+	name := decorate(providerListing(), service.Mirror().Mirror).Name()
+	manual, err := os.ReadFile(testbed.RepoPath("docs", "cluster-autoscaler.md"))
+	testbed.Must(t, err)
+
+	_, flag, _ := strings.Cut(string(manual), "--cloud-provider=")
+	if name != "aws" || !strings.HasPrefix(flag, name+"`") {
+		t.Errorf("the provider is named %q, and the manual runs %.10q; want aws", name, flag)
+	}
+}
+
 // Releases 1.32 to 1.35 make this check of every group, and it panics for a struct.
 func TestDecoratedGroupsSurviveTheAutoscalersNilCheck(t *testing.T) {
 	_, service := startWorkers(t)

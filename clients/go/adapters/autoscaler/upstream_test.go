@@ -12,6 +12,7 @@ import (
 // CloudProvider and NodeGroup have the signatures of Cluster Autoscaler's
 // interfaces, for the methods that the example touches.
 type CloudProvider interface {
+	Name() string
 	NodeGroups() []NodeGroup
 	NodeGroupForNode(*corev1.Node) (NodeGroup, error)
 	HasInstance(*corev1.Node) (bool, error)
@@ -45,6 +46,8 @@ func providerListing(ids ...string) *awsProvider {
 	}
 	return provider
 }
+
+func (*awsProvider) Name() string { return "aws" }
 
 func (p *awsProvider) NodeGroups() []NodeGroup { return []NodeGroup{&awsGroup{p}} }
 

@@ -88,16 +88,25 @@ async fn a_cluster_that_no_instance_has_is_warned_of() {
 }
 
 #[tokio::test]
-async fn long_or_self_expanding_input_gives_a_short_result() {
-    let world = world().await;
-    let found = ghosts(&world, "", &[node(&"n".repeat(70_000), Some(0), false)]).await;
-    assert!(found.len() < 2000 && found.ends_with("[exit 0]\n"), "{found:.2000}");
+async fn a_very_long_node_name_is_clipped() {
+    let found = ghosts(&world().await, "", &[node(&"n".repeat(70_000), Some(0), false)]).await;
+    assert!(found.len() < 2000 && found.contains("nnn") && found.ends_with("[exit 0]\n"), "{found:.2000}");
+}
 
+async fn assert_briefly_refused(input: &str, advice: &str) {
+    let refusal = outcome(&mut ask(&world().await, "ghosts"), input.as_bytes()).await;
+    assert!(refusal.len() < 500 && refusal.contains(advice) && refusal.ends_with("[exit 2]\n"), "{refusal:.500}");
+}
+
+#[tokio::test]
+async fn kubectls_plain_table_is_refused_with_what_to_add() {
     let table = "NAME STATUS ROLES AGE VERSION\n".to_owned() + &"node Ready <none> 1d v1.34.0\n".repeat(500);
+    assert_briefly_refused(&table, "-o json").await;
+}
+
+#[tokio::test]
+async fn yaml_that_expands_itself_is_refused() {
     let aliases = "- {kind: Node, metadata: {name: *name}}\n".repeat(10_000);
-    let bomb = format!("kind: List\nname: &name {}\nitems:\n{aliases}", "n".repeat(500_000));
-    for (input, advice) in [(table, "-o json"), (bomb, "alias")] {
-        let refusal = outcome(&mut ask(&world, "ghosts"), input.as_bytes()).await;
-        assert!(refusal.len() < 500 && refusal.contains(advice) && refusal.ends_with("[exit 2]\n"), "{refusal:.500}");
-    }
+    assert_briefly_refused(&format!("kind: List\nname: &name {}\nitems:\n{aliases}", "n".repeat(500_000)), "alias")
+        .await;
 }

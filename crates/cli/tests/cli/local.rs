@@ -125,13 +125,22 @@ async fn a_web_page_cannot_write_to_it() {
     assert!(local.ask(&format!("has {}", id(1))).await.contains("never_seen"));
 }
 
+/// Each complaint says where its reading ended, so they add up to the work that was done.
 #[tokio::test]
-async fn each_of_many_cut_lines_costs_one_complaint_and_loses_no_other() {
+async fn cut_lines_are_read_at_most_twice_each_and_lose_no_other() {
+    const CUT: usize = 200;
     let file = tempfile::NamedTempFile::new().unwrap();
     let whole = events::state(&id(1), "terminated", rollcall_testkit::START.parse().unwrap());
-    std::fs::write(&file, format!("{}{whole}\n", "{\"source\": \"aws.ec2\", \"detail\":\n".repeat(200))).unwrap();
+    std::fs::write(&file, format!("{}{whole}\n", "{\"source\": \"aws.ec2\", \"detail\":\n".repeat(CUT))).unwrap();
     let local = Local::start(rollcall("local --listen 127.0.0.1:0 --replay").arg(file.path())).await;
     assert!(local.ask(&format!("has {}", id(1))).await.contains("terminated"));
+
+    let complaints = local.stop().await;
+    let last_line_read = |complaint: &str| complaint.split_once(" at line ")?.1.split(' ').next()?.parse().ok();
+    let ends: Vec<usize> = complaints.lines().filter_map(last_line_read).collect();
+    assert_eq!(ends.len(), CUT, "{complaints}");
+    let lines_read: usize = (1..).zip(ends).map(|(start, end)| end - start).sum();
+    assert!(lines_read <= 2 * CUT + 1, "{lines_read} lines were read");
 }
 
 #[cfg(feature = "ec2")]
