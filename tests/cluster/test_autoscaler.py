@@ -43,7 +43,8 @@ def test_a_burst_of_removals_is_seen_while_rollcall_is_down_and_marked_once_it_i
             choose_for_deletion(kubernetes, name)
     release = install(AUTOSCALER)
     replicas = [release.start(), release.start()]
-    until(lambda: all(replica.get("/readyz").ok for replica in replicas))
+    for replica in replicas:
+        replica.await_ready()
     rollcall.kill()
     # Dates have whole seconds, and an Event counts only for a Node that is older.
     time.sleep(1.1)

@@ -50,7 +50,8 @@ def test_a_dead_nodes_pod_and_volume_are_freed_while_every_live_machine_keeps_it
     kept = {name: machines.run_pod(name) for name in [*silent, *foreign, "renewing", "absent-just-now"]}
     release = install(FENCING)
     replicas = [release.start(), release.start()]
-    until(lambda: all(replica.get("/readyz").ok for replica in replicas))
+    for replica in replicas:
+        replica.await_ready()
 
     machines.silence("dead")
     machines.silence("reborn")
@@ -115,7 +116,7 @@ def test_what_a_deleted_node_left_is_freed_and_a_contradicted_fence_is_undone(ku
     own, others = [{"key": key, "value": "rollcall", "effect": "NoExecute"} for key in [OUT_OF_SERVICE, "other"]]
     kubernetes.patch(f"{NODES}/revived", {"spec": {"taints": [own, others]}})
     replica = install(FENCING).start()
-    until(lambda: replica.get("/readyz").ok)
+    replica.await_ready()
 
     machines.silence("deleted")
     kubernetes.patch(f"{NODES}/deleted/status", {"status": {"conditions": [{"type": "Ready", "status": "False"}]}})

@@ -24,7 +24,8 @@ def test_by_default_it_only_says_what_it_sees_and_emits_every_metric_that_is_cha
     pod = machines.run_pod("ghost")
     release = install()
     replicas = [release.start(), release.start()]
-    until(lambda: all(replica.get("/readyz").ok for replica in replicas))
+    for replica in replicas:
+        replica.await_ready()
     time.sleep(1)
 
     rollcall.warn(warned)
