@@ -73,7 +73,7 @@ Parameters:
     Description: The seconds that one sweep may take.
   ReconcileMemory:
     Type: Number
-    Default: 512
+    Default: 256
     MinValue: 256
     MaxValue: 10240
     Description: The reconcile function's memory, in MB.

@@ -70,7 +70,7 @@ async fn a_poll_costs_what_changed_whatever_the_fleets_size() {
     world.table.take_calls();
     assert_eq!(follower.poll().await, changed([(7, "terminated")]));
     let (requests, items) = cost(world.table.take_calls());
-    assert!(requests == 3 && items <= 12, "{requests} requests for {items} items");
+    assert!(requests == 2 && items <= 11, "{requests} requests for {items} items");
 }
 
 #[tokio::test]
@@ -171,14 +171,31 @@ async fn a_gap_in_the_log_is_never_stepped_over() {
 
 #[tokio::test]
 async fn no_cursor_is_issued_past_a_transaction_that_is_only_partly_readable() {
-    for partition in ["changes/", "instances/"] {
+    // A lane's end repeats a write of one change, but not one of five.
+    for (partition, count) in [("changes/", 5), ("instances/", 5), ("instances/", 1)] {
         let world = World::new().await;
         let mut follower = Follower::new(&world, "").await;
-        world.announce(0, "terminated").await;
+        world.send(&events::states(0..count, "terminated", world.now())).await;
         let item = hide_written(&world, partition).await;
         assert_eq!([follower.request().await.0, world.get("/v1/changes").await.0], [503, 503]);
 
         raw(&world, "PutItem", json!({ "Item": item })).await;
+        assert_eq!(follower.poll().await.into_values().collect::<Vec<_>>(), vec!["terminated"; count]);
+    }
+}
+
+#[tokio::test]
+async fn a_lane_whose_end_repeats_nothing_readable_is_read_from_its_log() {
+    for latest in [None, Some("{")] {
+        let world = World::new().await;
+        let mut follower = Follower::new(&world, "").await;
+        world.announce(0, "terminated").await;
+        let mut end = hide_written(&world, "feed").await;
+        end.as_object_mut().unwrap().remove("latest").unwrap();
+        if let Some(text) = latest {
+            end["latest"] = json!({ "S": text });
+        }
+        raw(&world, "PutItem", json!({ "Item": end })).await;
         assert_eq!(follower.poll().await, changed([(0, "terminated")]));
     }
 }

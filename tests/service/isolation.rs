@@ -44,7 +44,7 @@ async fn an_unreadable_pool_holds_its_own_groups_members_only() {
     assert_eq!(world.answer(5).await["fresh_zones"].as_array().unwrap().len(), 3);
 }
 
-async fn corrupt(world: &World, partition: &str, sort: &str) {
+pub async fn corrupt(world: &World, partition: &str, sort: &str) {
     let key = json!({"pk": {"S": partition}, "sk": {"S": sort}});
     let mut item = raw(world, "GetItem", json!({ "Key": key })).await["Item"].take();
     item["body"] = json!({"S": "{"});

@@ -8,6 +8,7 @@ mod incidents;
 mod ingest;
 mod isolation;
 mod listing;
+mod memory;
 mod network;
 mod pruning;
 mod replies;

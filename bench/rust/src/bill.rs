@@ -1,7 +1,8 @@
 //! The monthly bill: the metered hour at us-east-1 list prices, with no free tier.
 
 use crate::{
-    hour::{Fleet, Hour, Usage},
+    hour::{Fleet, Hour},
+    usage::Usage,
     verdict,
 };
 
@@ -22,18 +23,24 @@ const TRANSFERRED_GB: f64 = 0.09;
 const METRICS: f64 = 15.0 + 3.0;
 const METRICS_ALARMS_AND_DASHBOARD: f64 = METRICS * 0.30 + 7.0 * 0.10 + 3.0;
 
+/// Lambda gives a function one core at this much memory, and less in proportion.
+const GB_PER_CORE: f64 = 1769.0 / 1024.0;
+const RECONCILE_GB: f64 = 0.25;
+
 // Assumed, because only AWS could measure them. Each is seconds times the template's memory.
 const QUERY_GB_SECONDS: f64 = 0.020 * 0.5;
 const INGEST_GB_SECONDS: f64 = 0.060 * 0.25;
-/// A sweep takes 2 seconds, and 30 with 10,000 instances.
-const RECONCILE_GB_SECONDS: f64 = 2.0 * 0.5;
-const RECONCILE_GB_SECONDS_PER_INSTANCE: f64 = 0.0028 * 0.5;
+/// A sweep waits for AWS for 2 seconds, and for 30 with 10,000 instances.
+const RECONCILE_GB_SECONDS: f64 = 2.0 * RECONCILE_GB;
+const RECONCILE_GB_SECONDS_PER_INSTANCE: f64 = 0.0028 * RECONCILE_GB;
 const STORED_GB: f64 = 0.1;
 /// Five pollers, each with a 20-second long poll.
 const IDLE_RECEIVES_AN_HOUR: f64 = 5.0 * 180.0;
 const HEADER_BYTES: f64 = 300.0;
+const ACCESS_LOG_BYTES: f64 = 350.0;
 
-pub fn print(hour: &Hour, budget: f64) {
+/// `sweep_cpu` is the seconds of processor time that a sweep was measured to take for each instance.
+pub fn print(hour: &Hour, sweep_cpu: f64, budget: f64) {
     let Fleet { clusters, nodes_per_cluster, untagged } = hour.fleet;
     println!("{clusters} clusters of {nodes_per_cluster} nodes, and {untagged} untagged instances");
     println!("  Metered in the hour: invocations, read units, write units");
@@ -49,8 +56,8 @@ pub fn print(hour: &Hour, budget: f64) {
     }
 
     println!("  Dollars a month, modelled, if each cluster has two agents, a mirror at 5 s, or a mirror at 1 s");
-    let bills =
-        [[hour.agent; 2], [hour.polls[&5], hour.relist], [hour.polls[&1], hour.relist]].map(|it| lines(hour, it));
+    let bills = [[hour.agent; 2], [hour.polls[&5], hour.relist], [hour.polls[&1], hour.relist]]
+        .map(|it| lines(hour, sweep_cpu, it));
     for (row, (service, agents)) in bills[0].iter().enumerate() {
         println!("    {service:20} {agents:7.2} {:7.2} {:7.2}", bills[1][row].1, bills[2][row].1);
     }
@@ -61,7 +68,7 @@ pub fn print(hour: &Hour, budget: f64) {
 }
 
 /// `followers` is what follows each cluster.
-fn lines(hour: &Hour, followers: [Usage; 2]) -> [(&'static str, f64); 8] {
+fn lines(hour: &Hour, sweep_cpu: f64, followers: [Usage; 2]) -> [(&'static str, f64); 8] {
     let [clusters, instances] = [hour.fleet.clusters, hour.fleet.nodes() + hour.fleet.untagged]
         .map(|count| f64::from(u32::try_from(count).unwrap()));
     let api = |of: fn(Usage) -> f64| HOURS * (clusters * followers.map(of).iter().sum::<f64>() + of(hour.marks));
@@ -70,9 +77,10 @@ fn lines(hour: &Hour, followers: [Usage; 2]) -> [(&'static str, f64); 8] {
         [api(|usage| usage.invocations), HOURS * hour.ingest.invocations, HOURS * hour.reconcile.invocations];
     let gb_seconds = requests * QUERY_GB_SECONDS
         + events * INGEST_GB_SECONDS
-        + ticks * (RECONCILE_GB_SECONDS + instances * RECONCILE_GB_SECONDS_PER_INSTANCE);
+        + ticks * (RECONCILE_GB_SECONDS + instances * (RECONCILE_GB_SECONDS_PER_INSTANCE + sweep_cpu * GB_PER_CORE));
     // Each sweep logs its report.
-    let logged_bytes = all(|usage| usage.metric_bytes) + HOURS * hour.reconcile.reply_bytes;
+    let logged_bytes =
+        all(|usage| usage.metric_bytes) + HOURS * hour.reconcile.reply_bytes + requests * ACCESS_LOG_BYTES;
     [
         ("API Gateway", requests * API_REQUEST),
         ("Lambda", (requests + events + ticks) * INVOCATION + gb_seconds * GB_SECOND),

@@ -110,18 +110,24 @@ pub async fn requests_per_event(arguments: &Arguments) {
 
 pub async fn sweeps(arguments: &Arguments) {
     println!("Sweeps");
-    let ([first_small, small, _], [first_large, large, peak]) =
-        (sweep(arguments, 5000).await, sweep(arguments, 50_000).await);
-    verdict("50,000 in under 256 MB", peak < 256.0);
-    verdict(
-        format!("at most 12 times as long, first sweep ({:.1})", first_large / first_small),
-        first_large / first_small <= 12.0,
-    );
-    verdict(format!("at most 12 times as long, unchanged ({:.1})", large / small), large / small <= 12.0);
+    let (small, large) = (sweep(arguments, 5000).await, sweep(arguments, 50_000).await);
+    verdict("50,000 in under 256 MB", large.peak_megabytes < 256.0);
+    for (which, ratio) in [("first sweep", large.first / small.first), ("unchanged", large.later / small.later)] {
+        verdict(format!("at most 12 times as long, {which} ({ratio:.1})"), ratio <= 12.0);
+    }
 }
 
-/// The first sweep's time, the median of later ones, and the peak memory.
-async fn sweep(arguments: &Arguments, instances: usize) -> [f64; 3] {
+pub struct SweepCosts {
+    /// In milliseconds: the first sweep, and the median of the later ones.
+    first: f64,
+    later: f64,
+    peak_megabytes: f64,
+    /// The function's own processor time in a later sweep, in seconds.
+    pub cpu_per_instance: f64,
+}
+
+/// These sweeps are asked for, so each reads every record, as a scheduled one does only now and then.
+pub async fn sweep(arguments: &Arguments, instances: usize) -> SweepCosts {
     let (engine, aws) = (Engine::start(None).await.unwrap(), ScriptedFleet::start().await);
     aws.account().is_lifelike = true;
     aws.account().launch(0..instances);
@@ -130,16 +136,23 @@ async fn sweep(arguments: &Arguments, instances: usize) -> [f64; 3] {
         Lambda::start(command(arguments.binary("rollcall-reconcile"), engine.url()).env("AWS_ENDPOINT_URL", aws.url()))
             .await;
 
-    let mut times = Vec::new();
+    let (mut times, mut cpu_times) = (Vec::new(), Vec::new());
     for round in 0..8 {
-        let start = Instant::now();
+        let (start, cpu_before) = (Instant::now(), function.cpu_time());
         let report = function.invoke(&json!({})).await.unwrap();
         times.push(millis_since(start));
+        cpu_times.push(function.cpu_time().saturating_sub(cpu_before).as_secs_f64());
         assert!(report["complete"] == true && report["added"] == if round == 0 { instances } else { 0 }, "{report}");
     }
     let [first, later, peak] = [times.remove(0), median(times), peak_megabytes(&function)];
+    let cpu = median(cpu_times.split_off(1));
     println!(
-        "  {instances} instances: first {first:.0} ms; unchanged {later:.0} ms, median of 7; {peak:.0} MB at peak"
+        "  {instances} instances: first {first:.0} ms; unchanged {later:.0} ms and {cpu:.2} s of CPU, median of 7; {peak:.0} MB at peak"
     );
-    [first, later, peak]
+    SweepCosts {
+        first,
+        later,
+        peak_megabytes: peak,
+        cpu_per_instance: cpu / f64::from(u32::try_from(instances).unwrap()),
+    }
 }

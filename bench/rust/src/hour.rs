@@ -10,12 +10,7 @@ use rollcall_testkit::{
 };
 use serde_json::{Value, json};
 
-use crate::verdict;
-
-/// How long an instance takes to shut down, during which agents poll every 2 seconds and not every 10.
-const SHUTDOWN_SECONDS: usize = 60;
-/// An agent asks by ID once for a new Node, once before it signs a leaving one, and twice in a fence.
-const ASKS_PER_REPLACEMENT: usize = 4;
+use crate::{agent::Agent, usage::Usage, verdict};
 
 #[derive(Default, Clone, Copy)]
 pub struct Fleet {
@@ -35,15 +30,6 @@ impl Fleet {
     }
 }
 
-#[derive(Default, Clone, Copy)]
-pub struct Usage {
-    pub invocations: f64,
-    pub read_units: f64,
-    pub write_units: f64,
-    pub metric_bytes: f64,
-    pub reply_bytes: f64,
-}
-
 #[derive(Default)]
 pub struct Hour {
     pub fleet: Fleet,
@@ -57,19 +43,6 @@ pub struct Hour {
     pub relist: Usage,
     /// All that one agent asks.
     pub agent: Usage,
-}
-
-impl Usage {
-    /// Takes on all that has happened since the last charge.
-    fn charge(&mut self, world: &World, reply: &Value) {
-        let length = |value: &Value| f64::from(u32::try_from(value.to_string().len()).unwrap());
-        self.invocations += 1.0;
-        for call in world.table.take_calls() {
-            *(if call.is_write() { &mut self.write_units } else { &mut self.read_units }) += call.units;
-        }
-        self.metric_bytes += world.take_metrics().iter().map(length).sum::<f64>();
-        self.reply_bytes += length(reply);
-    }
 }
 
 fn launch(world: &World, n: usize, clusters: usize) {
@@ -135,8 +108,9 @@ pub async fn meter(fleet: Fleet) -> Hour {
     let mut hour = Hour { fleet, ..Hour::default() };
     let text = |value: &Value| value.as_str().map(str::to_owned);
     let now = text(&world.get("/v1/changes").await.1["cursor"]).unwrap();
-    let mut cursors = [(1, now.clone()), (5, now.clone())];
-    let (mut agents_cursor, mut shutting_down_until) = (now, 0);
+    let mut cursors = [(1, now.clone()), (5, now)];
+    let nodes = (oldest..oldest + fleet.nodes()).filter(|n| n.is_multiple_of(clusters));
+    let mut agent = Agent::settled(&world, "cluster-0", nodes).await;
 
     let mut next = Some(String::new());
     while let Some(cursor) = next {
@@ -152,23 +126,13 @@ pub async fn meter(fleet: Fleet) -> Hour {
         for step in steps * second / 3600..steps * (second + 1) / 3600 {
             let old = oldest + step / 8;
             replace(&world, &mut hour, step % 8, old, old + fleet.nodes()).await;
-            if step % 8 == 5 && old % clusters == 0 {
-                shutting_down_until = second + SHUTDOWN_SECONDS;
-                hour.agent.charge(&world, &world.mark(old).await);
-                for _ in 0..ASKS_PER_REPLACEMENT {
-                    hour.agent.charge(&world, &world.post("/v1/has-instance", &json!({"ids": [id(old)]})).await.1);
-                }
+            match step % 8 {
+                2 if old.is_multiple_of(clusters) => agent.gain_node(old + fleet.nodes()).await,
+                5 if old.is_multiple_of(clusters) => agent.lose_node(old, second).await,
+                _ => {}
             }
         }
-        if second % if second < shutting_down_until { 2 } else { 10 } == 0 {
-            let (_, reply) =
-                world.get(&format!("/v1/changes?cluster=cluster-0&untagged=false&cursor={agents_cursor}")).await;
-            agents_cursor = text(&reply["cursor"]).unwrap();
-            hour.agent.charge(&world, &reply);
-        }
-        if second % 300 == 0 {
-            hour.agent.charge(&world, &world.get("/v1/status").await.1);
-        }
+        agent.tick(second).await;
         if second % 60 == 0 {
             world.account().subnets[0].available_ips = i32::try_from(second).ok();
             let reconciled = world.reconcile(Trigger { tick: true, force: false }).await;
@@ -187,6 +151,7 @@ pub async fn meter(fleet: Fleet) -> Hour {
         }
         world.advance(Span::seconds(1));
     }
+    hour.agent = agent.usage;
     hour.aws_calls = world.account().calls.clone();
     hour
 }

@@ -1,9 +1,11 @@
 //! Benchmarks of the built functions, on loopback. `scripts/bench` builds them and runs this.
 
+mod agent;
 mod bill;
 mod functions;
 mod hour;
 mod losses;
+mod usage;
 
 use std::{fmt::Display, path::PathBuf};
 
@@ -57,9 +59,10 @@ async fn main() {
                 };
                 let (alone, shared) = (meter(1, 200, 0).await, meter(20, 500, 0).await);
                 hour::compare_calls(&alone, &shared);
-                bill::print(&alone, 15.0);
-                bill::print(&shared, 60.0);
-                bill::print(&meter(20, 500, 10_000).await, 60.0);
+                let sweep_cpu = functions::sweep(&arguments, 10_000).await.cpu_per_instance;
+                bill::print(&alone, sweep_cpu, 15.0);
+                bill::print(&shared, sweep_cpu, 60.0);
+                bill::print(&meter(20, 500, 10_000).await, sweep_cpu, 60.0);
             }
         }
     }

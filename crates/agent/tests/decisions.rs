@@ -24,18 +24,8 @@ struct Case {
 
 impl Case {
     fn new(verdict: Verdict) -> Self {
-        let node = Node {
-            machine: node::Node { provider_id: "i-0123abcd".to_owned(), ..node::Node::default() },
-            created_at: long_ago(),
-            is_opted_out: false,
-            is_disproved: false,
-            is_to_be_deleted: false,
-            is_finalizing: false,
-            is_deleted: false,
-            fence: None,
-            leaving: None,
-            has_leaving_signs: false,
-        };
+        let machine = node::Node { provider_id: "i-0123abcd".to_owned(), ..node::Node::default() };
+        let node = Node::untouched(machine, long_ago());
         let reason = if verdict == Verdict::Ghost { Reason::Terminated } else { Reason::Present };
         let facts = Facts { reason, ..Facts::default() };
         Self { node, verdict, facts, lease: LeaseWatch::default(), second: 0, was_just_asked: true, autoscaler: false }

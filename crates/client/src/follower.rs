@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use rollcall_core::{
-    Answer, InstanceId, Reason, Span,
+    Answer, Heard, InstanceId, Reason, Span,
     api::{AnswersReply, ChangesQuery, ChangesReply, FreshZones, Freshness, MAX_IDS},
 };
 
@@ -18,18 +18,6 @@ const MAX_SILENCE: Span = Span::seconds(45);
 pub enum Next {
     Changes(ChangesQuery),
     Answers(Vec<String>),
-}
-
-/// What is known of one instance.
-#[derive(Debug, Clone, Copy)]
-pub struct Heard<'a> {
-    pub answer: &'a Answer,
-    /// The feed is being followed, and the table or the instance's zone is fresh; or it is `terminated`.
-    pub is_current: bool,
-    /// The whole table is fresh.
-    pub is_table_fresh: bool,
-    /// When it was asked for by ID, if that is where this answer came from.
-    pub asked_at: Option<Span>,
 }
 
 #[derive(Debug, Default)]

@@ -12,7 +12,8 @@ mod transport;
 
 pub use endpoint::{AwsOptions, http_client, is_loopback, parse_endpoint};
 pub use error::{Error, Refusal};
-pub use follower::{Follower, Heard, Next};
+pub use follower::{Follower, Next};
 pub use reqwest::Url;
+pub use rollcall_core::Heard;
 pub use signer::Signer;
 pub use transport::Client;

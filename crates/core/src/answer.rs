@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    Facts, IdError, InstanceId, Reason, Time,
+    Facts, IdError, InstanceId, Reason, Span, Time,
     entry::Entry,
     profile::{address_in, first_label},
 };
@@ -57,4 +57,16 @@ impl Answer {
         };
         Self { id: asked.into(), instance_id: None, facts: Facts { reason, ..Facts::default() }, changed_at: None }
     }
+}
+
+/// An answer that a follower of the feed holds, and how far it can be trusted.
+#[derive(Debug, Clone, Copy)]
+pub struct Heard<'a> {
+    pub answer: &'a Answer,
+    /// The feed is being followed, and the table or the instance's zone is fresh; or it is `terminated`.
+    pub is_current: bool,
+    /// The whole table is fresh.
+    pub is_table_fresh: bool,
+    /// When it was asked for by ID, on the follower's own clock, if that is where this answer came from.
+    pub asked_at: Option<Span>,
 }

@@ -142,38 +142,49 @@ impl Clues {
     }
 
     /// Without the calls that came too late to have ended it, and the marks that are void.
-    pub fn that_count(&self, ended_at: Option<Time>, marks_count_from: Option<Time>) -> Self {
-        let is_late = |clue: &Clue| clue.caller.is_some() && ended_at.is_some_and(|at| clue.at > at + LATEST_CALL);
-        let is_void = |clue: &Clue| clue.source == Source::Mark && Some(clue.at) < marks_count_from;
-        Self(self.0.iter().filter(|clue| !is_late(clue) && !is_void(clue)).cloned().collect())
+    pub fn that_count(
+        &self,
+        ended_at: Option<Time>,
+        marks_count_from: Option<Time>,
+    ) -> impl Iterator<Item = &Clue> + Clone {
+        self.0.iter().filter(move |clue| {
+            let is_late = clue.caller.is_some() && ended_at.is_some_and(|at| clue.at > at + LATEST_CALL);
+            let is_void = clue.source == Source::Mark && Some(clue.at) < marks_count_from;
+            !is_late && !is_void
+        })
     }
 
     /// Oldest first.
     pub fn of(&self, source: Source) -> impl DoubleEndedIterator<Item = &Clue> {
         self.0.iter().filter(move |clue| clue.source == source)
     }
+}
 
-    /// The root cause among the clues dated `since` or later, and the warnings given in that time.
-    ///
-    /// A retirement is announced weeks ahead. While it is pending it explains an end that is otherwise
-    /// only a call or a failed check, but not a scale-in that happened to come first.
-    pub fn root_cause(&self, since: Time, warned: impl Iterator<Item = Cause>, may_retire: bool) -> Option<Cause> {
-        let recent = self.0.iter().filter(|clue| clue.at >= since).filter_map(|clue| clue.cause);
-        let root = recent.chain(warned).min();
-        let is_retiring = may_retire && self.0.iter().any(|clue| clue.cause == Some(Cause::ScheduledChange));
-        match root {
-            None | Some(Cause::TerminateCall | Cause::HealthCheck) if is_retiring => Some(Cause::ScheduledChange),
-            root => root,
-        }
+/// The root cause among the clues dated `since` or later, and the warnings given in that time.
+///
+/// A retirement is announced weeks ahead. While it is pending it explains an end that is otherwise
+/// only a call or a failed check, but not a scale-in that happened to come first.
+pub(crate) fn root_cause<'a>(
+    mut clues: impl Iterator<Item = &'a Clue> + Clone,
+    since: Time,
+    warned: impl Iterator<Item = Cause>,
+    may_retire: bool,
+) -> Option<Cause> {
+    let recent = clues.clone().filter(|clue| clue.at >= since).filter_map(|clue| clue.cause);
+    let is_retiring = may_retire && clues.any(|clue| clue.cause == Some(Cause::ScheduledChange));
+    match recent.chain(warned).min() {
+        None | Some(Cause::TerminateCall | Cause::HealthCheck) if is_retiring => Some(Cause::ScheduledChange),
+        root => root,
     }
+}
 
-    /// The first caller that CloudTrail named since then, or else the first that made a mark. Later
-    /// calls are consequences: a group terminates with its own role what somebody else asked it to.
-    pub fn first_caller(&self, since: Time) -> Option<&str> {
-        let clues = self.of(Source::Event).chain(self.of(Source::Mark));
-        let callers = clues.filter(|clue| clue.at >= since).filter_map(|clue| clue.caller.as_deref());
-        callers.min_by_key(|caller| caller.contains("/AWSServiceRoleForAutoScaling"))
-    }
+/// The first caller that CloudTrail named since then, or else the first that made a mark. Later
+/// calls are consequences: a group terminates with its own role what somebody else asked it to.
+pub(crate) fn first_caller<'a>(clues: impl Iterator<Item = &'a Clue>, since: Time) -> Option<&'a str> {
+    let callers = clues.filter(|clue| clue.at >= since).filter_map(|clue| Some((clue.caller.as_deref()?, clue.source)));
+    let first = callers
+        .min_by_key(|&(caller, source)| (caller.contains("/AWSServiceRoleForAutoScaling"), source == Source::Mark));
+    first.map(|(caller, _)| caller)
 }
 
 #[cfg(test)]

@@ -5,7 +5,9 @@ use std::net::Ipv4Addr;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Cause, Lifecycle, Membership, NoticeKind, Purchase, Reason, Record, State, Time, profile::address_in};
+use crate::{
+    Cause, Lifecycle, Membership, NoticeKind, Profile, Purchase, Reason, Record, State, Time, profile::address_in,
+};
 
 /// The part of an answer that observations alone decide. Unknown facts are null.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -109,7 +111,8 @@ impl Record {
             Reason::Marked => (Some(false), self.is_attested().then_some(true)),
             Reason::Present => (Some(true), Some(true)),
         };
-        let profile = self.profile().cloned().unwrap_or_default();
+        let blank = Profile::default();
+        let profile = self.profile().unwrap_or(&blank);
         Facts {
             has_instance,
             exists,
@@ -125,12 +128,12 @@ impl Record {
             marked_by: self.mark().map(|(_, by)| by.to_owned()),
             gone_at: self.gone_at(),
             marked_by_caller: self.mark_caller().map(str::to_owned),
-            instance_type: profile.instance_type,
+            instance_type: profile.instance_type.clone(),
             purchase: profile.purchase,
             launched_at: profile.launched_at,
-            pool: profile.pool,
-            private_dns_name: profile.private_dns_name,
-            private_ip: profile.private_ip,
+            pool: profile.pool.clone(),
+            private_dns_name: profile.private_dns_name.clone(),
+            private_ip: profile.private_ip.clone(),
             clusters: self.clusters().map(|names| names.into_iter().map(str::to_owned).collect()),
             cause: self.cause(),
             caused_by: self.caused_by(),

@@ -2,13 +2,15 @@
 
 use std::{fmt, str::FromStr};
 
+use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 /// `i-` and 8 or 17 lower-case hex digits.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(try_from = "String")]
-pub struct InstanceId(String);
+#[schema(value_type = String)]
+pub struct InstanceId(CompactString);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum IdError {
@@ -30,7 +32,7 @@ impl InstanceId {
         }
         match name.strip_prefix("i-") {
             Some(hex) if matches!(hex.len(), 8 | 17) && hex.bytes().all(|b| b.is_ascii_hexdigit()) => {
-                Ok(Self(name.to_owned()))
+                Ok(Self(name.into()))
             }
             _ => Err(IdError::Invalid),
         }
@@ -61,7 +63,8 @@ impl FromStr for InstanceId {
     type Err = IdError;
 
     fn from_str(text: &str) -> Result<Self, IdError> {
-        let text = text.trim().to_ascii_lowercase();
+        let mut text = CompactString::new(text.trim());
+        text.make_ascii_lowercase();
         match text.split_once("://") {
             Some(("aws", path)) => Self::from_provider_path(path),
             Some((scheme, _)) if is_scheme(scheme) => Err(IdError::Unsupported),

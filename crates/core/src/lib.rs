@@ -45,7 +45,7 @@ pub mod time;
 pub mod web;
 mod wildcard;
 
-pub use answer::Answer;
+pub use answer::{Answer, Heard};
 pub use cause::{Cause, Clue};
 pub use facts::{Facts, Notice};
 pub use id::{IdError, InstanceId};

@@ -1,5 +1,7 @@
 //! Everything that can be learned about an instance.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{Clue, Lifecycle, NoticeKind, Profile, State, Time};
@@ -25,7 +27,7 @@ pub enum Observation {
     /// If it shows the instance staying, it overrules any leaving dated before `overrules`.
     Listed { at: Time, as_of: Time, overrules: Time, sighting: Sighting },
     /// A sweep read what the instance is.
-    Described { at: Time, profile: Box<Profile> },
+    Described { at: Time, profile: Arc<Profile> },
     /// Something said why the instance is going, or who asked for it.
     Explained(Clue),
     /// A sweep could not find the instance, and starts its absence clock.

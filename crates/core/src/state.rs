@@ -2,12 +2,14 @@
 
 use std::{cmp::Ordering, fmt};
 
+use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 /// An EC2 instance state, such as `running`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct State(String);
+#[schema(value_type = String)]
+pub struct State(CompactString);
 
 impl State {
     /// In the order that settles ties: leaving wins over joining.
@@ -23,13 +25,14 @@ impl State {
     }
 
     fn rank(&self) -> Option<usize> {
-        Self::KNOWN.iter().position(|known| *known == self.0)
+        Self::KNOWN.iter().position(|known| *known == self.as_str())
     }
 }
 
 /// An Auto Scaling lifecycle state, such as `Terminating:Wait`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct Lifecycle(String);
+#[schema(value_type = String)]
+pub struct Lifecycle(CompactString);
 
 impl Lifecycle {
     pub fn is_terminating(&self) -> bool {
@@ -55,7 +58,7 @@ macro_rules! ranked_name {
     ($name:ident) => {
         impl $name {
             pub fn new(name: impl Into<String>) -> Self {
-                Self(name.into())
+                Self(name.into().into())
             }
 
             pub fn as_str(&self) -> &str {

@@ -53,5 +53,5 @@ fn translate(instance: &types::Instance) -> Option<Instance> {
         membership: None,
     };
     let cause = instance.state_reason().and_then(|reason| reason.code()).and_then(Cause::from_state_reason);
-    Some((instance.instance_id()?.parse().ok()?, sighting, Description { profile: Box::new(profile), cause }))
+    Some((instance.instance_id()?.parse().ok()?, sighting, Description { profile: profile.into(), cause }))
 }

@@ -121,6 +121,10 @@ impl Table {
             Some(extent) if position == 0 || (extent.first..extent.last).contains(&position) => extent,
             _ => return Err(FeedError::Expired),
         };
+        if let Some(mut changes) = lane.repeated_after(position) {
+            changes.retain(|change| change.concerns(audience));
+            return Ok((extent.last, changes));
+        }
         for wait in pauses(SETTLE_ATTEMPTS) {
             let (writes, _) =
                 one_page(self.writes(lane, extent.first.max(position + 1), extent).limit(WRITES_PER_LANE)).await?;

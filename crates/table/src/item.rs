@@ -145,7 +145,7 @@ impl Item {
         Ok(Stored { entry: self.entry()?, history: self.decode(HISTORY).unwrap_or_default() })
     }
 
-    fn decode<T: DeserializeOwned>(&self, name: &str) -> Result<T, TableError> {
+    pub fn decode<T: DeserializeOwned>(&self, name: &str) -> Result<T, TableError> {
         self.check_format()?;
         serde_json::from_str(self.text(name)).map_err(|error| self.unreadable(format!("{name}: {error}")))
     }

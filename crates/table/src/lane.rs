@@ -14,11 +14,15 @@ use crate::{
     TableError,
     item::{Expect, Item, RETENTION, number},
     key::Key,
-    schema::{PREVIOUS, SORT, VERSION},
+    schema::{BODY, LATEST, PREVIOUS, SORT, VERSION},
 };
 
 /// An item's size is limited, so a change of more clusters than this is for every cluster.
 const MAX_CLUSTERS: usize = 6;
+
+/// A lane's end repeats its last write if that is this short, so that most polls need no other read.
+/// All eight ends then still fit one read unit.
+const MAX_REPEATED_BYTES: usize = 256;
 
 /// One instance whose answer changed.
 #[derive(Serialize, Deserialize)]
@@ -122,9 +126,17 @@ impl<'a> Lane<'a> {
             appended_at: now,
             previous: Some(previous),
         };
-        let end = Item::new(Key::lane(self.index), &extent).with(VERSION, number(last));
         let write = Item::new(Key::lane_write(self.index, last), &changes).with(PREVIOUS, number(previous));
+        let mut end = Item::new(Key::lane(self.index), &extent).with(VERSION, number(last));
+        if write.text(BODY).len() <= MAX_REPEATED_BYTES {
+            end = end.with(LATEST, write.0[BODY].clone());
+        }
         [(end, Expect::unchanged(self.item)), (write.expiring(now + RETENTION), Expect::Nothing)]
+    }
+
+    /// The changes after `position`, if the lane's end repeats them all.
+    pub fn repeated_after(&self, position: u64) -> Option<Vec<Change>> {
+        self.extent.filter(|extent| extent.before_last() == position).and(self.item)?.decode(LATEST).ok()
     }
 
     /// The last write's sequence number, or 0.

@@ -4,7 +4,7 @@
 //! |---|---|---|
 //! | `instances/0` to `instances/f` | instance ID | An entry and its history |
 //! | `changes/0` to `changes/7` | sequence number | The instances whose answer one write changed |
-//! | `feed` | `lane/N`, `swept`, `zones` | Where each lane of changes ends; when sweeps last read everything, and each zone |
+//! | `feed` | `lane/N`, `swept`, `zones` | Where each lane of changes ends, with its last write if that is short; when sweeps last read everything, and each zone |
 //! | `losses` | time and instance ID | A pointer to an instance that went |
 //! | `addresses/ADDRESS` | instance ID | A pointer to an instance that had that address |
 //! | `arrivals` | channel and lane | The latest event of each kind |
@@ -45,7 +45,7 @@ pub use feed::{FeedError, FeedPage};
 pub use freshness::SweepTimes;
 pub use jobs::Job;
 pub use lane::Audience;
-pub use list::{Consistency, ListError, Page};
+pub use list::{ListError, Page};
 pub use read::Entries;
 pub use retry::unmetered_retries;
 pub use snapshot::Snapshot;

@@ -36,33 +36,21 @@ pub enum ListError {
     Table(#[from] TableError),
 }
 
-/// A read that may trail the latest writes by a moment costs half as much.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Consistency {
-    Strong,
-    Eventual,
-}
-
 impl Table {
     /// Every live entry that can be read.
     pub async fn live_entries(&self) -> Result<BTreeMap<InstanceId, Entry>, TableError> {
-        Ok(self.live(Consistency::Strong).await?.by_id)
+        Ok(self.live().await?.by_id)
     }
 
     /// Every live entry. The cost does not grow with the tombstones.
-    pub async fn live(&self, consistency: Consistency) -> Result<Entries, TableError> {
-        let read = |digit| {
-            let query =
-                self.range(digit, &Shelf::All.prefix(true), "").consistent_read(consistency == Consistency::Strong);
-            all_pages(query, |item| Some((item.id()?, item.entry())))
-        };
+    pub async fn live(&self) -> Result<Entries, TableError> {
+        let read =
+            |digit| all_pages(self.range(digit, &Shelf::All.prefix(true), ""), |item| Some((item.id()?, item.entry())));
         let shards: Vec<_> = SHARDS.chars().map(read).collect();
         let mut shards = stream::iter(shards).buffer_unordered(CONCURRENT_SHARDS);
         let mut entries = Entries::default();
         while let Some(shard) = shards.try_next().await? {
-            for read in shard {
-                entries.add(read);
-            }
+            entries.append(shard.into_iter().collect());
         }
         Ok(entries)
     }

@@ -43,11 +43,25 @@ pub struct Entries {
 }
 
 impl Entries {
-    pub(crate) fn add(&mut self, (id, entry): (InstanceId, Result<Entry, TableError>)) {
+    /// Appending leaves a map's nodes full, where inserting would leave up to half of its memory unused.
+    pub fn append(&mut self, mut other: Self) {
+        self.by_id.append(&mut other.by_id);
+        self.unreadable.append(&mut other.unreadable);
+    }
+
+    fn add(&mut self, (id, entry): (InstanceId, Result<Entry, TableError>)) {
         match entry {
             Ok(entry) => _ = self.by_id.insert(id, entry),
             Err(error) => _ = self.unreadable.insert(id, error),
         }
+    }
+}
+
+impl FromIterator<(InstanceId, Result<Entry, TableError>)> for Entries {
+    fn from_iter<I: IntoIterator<Item = (InstanceId, Result<Entry, TableError>)>>(reads: I) -> Self {
+        let mut entries = Self::default();
+        reads.into_iter().for_each(|read| entries.add(read));
+        entries
     }
 }
 

@@ -18,6 +18,7 @@ pub(crate) const VERSION: &str = "version";
 pub(crate) const BODY: &str = "body";
 pub(crate) const HISTORY: &str = "history";
 pub(crate) const PREVIOUS: &str = "previous";
+pub(crate) const LATEST: &str = "latest";
 pub(crate) const EXPIRES: &str = "expires";
 
 /// An index and its sort key: `live` or `gone`, the cluster, and the ID. It is local rather than

@@ -113,6 +113,12 @@ impl Lambda {
         let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
         line.trim_end_matches("kB").trim().parse().unwrap()
     }
+
+    /// The processor time of the process's main thread, on which a function does all its work. Linux only.
+    pub fn cpu_time(&self) -> Duration {
+        let counts = std::fs::read_to_string(format!("/proc/{}/schedstat", self.child.id().unwrap())).unwrap();
+        Duration::from_nanos(counts.split(' ').next().unwrap().parse().unwrap())
+    }
 }
 
 async fn next(State(channels): State<Arc<Channels>>) -> Result<impl IntoResponse, StatusCode> {

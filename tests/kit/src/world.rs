@@ -13,7 +13,12 @@ use aws_sdk_dynamodb::config::Credentials;
 use rollcall_core::{Settings, Span, Time, event::Home, schedule::Trigger, sweep::Report};
 use rollcall_engine::{Engine, TABLE_NAME, client_config};
 use rollcall_fleet::AwsFleet;
-use rollcall_service::{Service, metrics::Metrics, reconcile::Reconciled, routes};
+use rollcall_service::{
+    Service,
+    metrics::Metrics,
+    reconcile::{Recall, Reconciled},
+    routes,
+};
 use rollcall_table::{Clock, Table};
 use serde_json::{Value, json};
 
@@ -34,7 +39,8 @@ pub struct World {
     pub table: Proxy,
     pub engine: Engine,
     pub aws: ScriptedFleet,
-    fleet: AwsFleet,
+    pub fleet: AwsFleet,
+    recall: Recall,
     millis: Arc<AtomicI64>,
     metrics: Arc<Mutex<Vec<Value>>>,
     http: reqwest::Client,
@@ -66,7 +72,18 @@ impl World {
             metrics: Metrics::new("test", move |line| sink.lock().unwrap().push(line)),
         };
         let api = Server::start(routes::router_at(service.clone(), home())).await;
-        Self { service, api, table, engine, aws, fleet, millis, metrics, http: http_client() }
+        Self {
+            service,
+            api,
+            table,
+            engine,
+            aws,
+            fleet,
+            recall: Recall::default(),
+            millis,
+            metrics,
+            http: http_client(),
+        }
     }
 
     /// A world whose first sweep has recorded instances `0..count`.
@@ -105,7 +122,7 @@ impl World {
     }
 
     pub async fn reconcile_within(&self, trigger: Trigger, time_left: Duration) -> Reconciled {
-        self.service.reconcile(&self.fleet, trigger, time_left).await
+        self.service.reconcile_with(&self.recall, &self.fleet, trigger, time_left).await
     }
 
     pub async fn reconcile(&self, trigger: Trigger) -> Reconciled {
@@ -116,6 +133,12 @@ impl World {
     pub async fn sweep(&self) -> Report {
         self.advance(Span::minutes(1));
         self.reconcile(Trigger::default()).await.report
+    }
+
+    /// Lets a minute pass, then sweeps as the schedule does.
+    pub async fn tick(&self) -> Report {
+        self.advance(Span::minutes(1));
+        self.reconcile(Trigger { tick: true, force: false }).await.report
     }
 
     /// Sweeps once a minute, and returns the last report.

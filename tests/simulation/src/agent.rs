@@ -144,18 +144,8 @@ impl Scene<'_> {
     }
 
     fn node(&self) -> Node {
-        Node {
-            machine: node::Node { provider_id: self.life.id.to_string(), ..node::Node::default() },
-            created_at: self.life.phases[0].since,
-            is_opted_out: false,
-            is_disproved: false,
-            is_to_be_deleted: false,
-            is_finalizing: false,
-            is_deleted: false,
-            fence: None,
-            leaving: None,
-            has_leaving_signs: false,
-        }
+        let machine = node::Node { provider_id: self.life.id.to_string(), ..node::Node::default() };
+        Node::untouched(machine, self.life.phases[0].since)
     }
 
     fn answer(&self, now: Time) -> Answer {

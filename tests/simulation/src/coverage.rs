@@ -19,6 +19,8 @@ pub enum Reached {
     LeftWarmPool,
     Sweep,
     SweepForced,
+    SweepFromMemory,
+    MemoryOutOfDate,
     SweepCrashed,
     SweepWriteLost,
     ListingPartial,

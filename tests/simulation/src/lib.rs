@@ -5,8 +5,9 @@
 //! repeated, delayed, reordered or dated far ahead. Listings are stale, partial or empty, replies are cut,
 //! tokens repeat, zones and warm pools fail, calls outlast the sweep, and writers crash. The real
 //! [`reader`](rollcall_core::sweep::reader), [`apply`](rollcall_core::entry::apply),
-//! [`plan`](rollcall_core::sweep::plan) and [`Ledger`](rollcall_core::sweep::Ledger) keep the table,
-//! under the default settings, and every write is held to each [`Check`]. The agent's real
+//! [`plan`](rollcall_core::sweep::plan), [`Ledger`](rollcall_core::sweep::Ledger) and
+//! [`Memory`](rollcall_core::sweep::Memory) keep the table, under the default settings and from either
+//! of two processes, and every write is held to each [`Check`]. The agent's real
 //! [`decide`](rollcall_agent::decide) then watches each instance's Node. A [`Sabotage`] takes one
 //! safeguard away, to show that the checks can fail.
 //!
@@ -50,6 +51,7 @@ mod coverage;
 mod dice;
 mod inbox;
 mod life;
+mod process;
 mod sabotage;
 mod table;
 mod weather;

@@ -55,6 +55,8 @@ pub enum Sabotage {
     TakeUnreadPoolsForEmpty,
     /// Let an absence clock run on through a sweep that could not ask for its instance.
     KeepUnconfirmedClocks,
+    /// Sweep from memory although another process has started absence clocks.
+    RecallWhileClocksRun,
     /// Believe an event that is dated after its arrival.
     TrustFutureDates,
     /// Tell the agent that every instance is terminated.

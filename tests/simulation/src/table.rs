@@ -62,9 +62,12 @@ impl Table {
         self.rows[id].stored.as_ref().map(|stored| &stored.entry)
     }
 
+    pub fn entries(&self) -> impl Iterator<Item = (&InstanceId, &Entry)> {
+        self.rows.iter().filter_map(|(id, row)| Some((id, &row.stored.as_ref()?.entry)))
+    }
+
     pub fn live(&self) -> impl Iterator<Item = (&InstanceId, &Entry)> {
-        let entries = self.rows.iter().filter_map(|(id, row)| Some((id, &row.stored.as_ref()?.entry)));
-        entries.filter(|(_, entry)| entry.expires_at.is_none())
+        self.entries().filter(|(_, entry)| entry.expires_at.is_none())
     }
 
     pub fn update(

@@ -20,6 +20,7 @@ use crate::{
     dice::Dice,
     inbox::{Inbox, Message},
     life::Life,
+    process::Process,
     table::Table,
     weather::{Fault, Weather},
     wire::Wire,
@@ -40,6 +41,8 @@ pub struct World {
     inbox: Inbox,
     bound: Bound,
     table: Table,
+    /// The first is the one that Lambda invokes.
+    processes: [Process; 2],
     ledger: Ledger,
     resume: Option<String>,
     bookmarks: Bookmarks,
@@ -87,6 +90,7 @@ impl World {
             weather: Weather::generate(&(start..calm), &mut dice),
             inbox: Inbox::scramble(sent, calm, &mut dice, &mut coverage),
             table: Table::new(fleet, settings.tombstone_ttl, sabotage),
+            processes: Default::default(),
             ledger: Ledger::default(),
             resume: None,
             bookmarks: Bookmarks::default(),
@@ -156,7 +160,10 @@ impl World {
         self.bound.sweep_began(self.now);
         let (to_read_table, to_read_aws) = if self.chance_in_storm(20) { (90, 90) } else { (5, 10) };
         self.work(0..=to_read_table)?;
-        let live = self.table.live().map(|(id, entry)| (id.clone(), entry.clone())).collect();
+        if self.dice.percent(25) {
+            self.processes.reverse();
+        }
+        let live = self.processes[0].read_live(&sweep, &self.table, self.sabotage, &mut self.coverage);
         self.work(0..=to_read_aws)?;
         let plan = self.survey_and_plan(&mut sweep, live);
         self.work(0..=3)?;
@@ -205,6 +212,7 @@ impl World {
         ] {
             self.coverage.add(reached, times.into());
         }
+        self.processes[0].keep(sweep, &plan, entries);
         plan
     }
 

@@ -1,7 +1,7 @@
 //! What a decision is made from.
 
 use rollcall_core::{
-    Answer, Span, Time,
+    Heard, Span, Time,
     node::{self, Verdict},
 };
 use serde::{Deserialize, Serialize};
@@ -47,6 +47,24 @@ pub struct Node {
     pub has_leaving_signs: bool,
 }
 
+impl Node {
+    /// A Node that nobody has annotated, tainted or deleted.
+    pub fn untouched(machine: node::Node, created_at: Time) -> Self {
+        Self {
+            machine,
+            created_at,
+            is_opted_out: false,
+            is_disproved: false,
+            is_to_be_deleted: false,
+            is_finalizing: false,
+            is_deleted: false,
+            fence: None,
+            leaving: None,
+            has_leaving_signs: false,
+        }
+    }
+}
+
 /// How far a fence has got, as recorded on the Node.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum FencePhase {
@@ -62,17 +80,6 @@ pub struct Leaving {
     pub since: Time,
     /// The autoscaler said that it had terminated the instance, at `since`.
     pub was_removed: bool,
-}
-
-/// Rollcall's answer for the Node's instance.
-#[derive(Debug, Clone, Copy)]
-pub struct Heard<'a> {
-    pub answer: &'a Answer,
-    /// The feed is being followed and the answer is fresh, or it is `terminated`.
-    pub is_current: bool,
-    pub is_table_fresh: bool,
-    /// When it was asked for by ID, on the agent's own clock.
-    pub asked_at: Option<Span>,
 }
 
 /// What became of this replica's mark.
@@ -105,6 +112,7 @@ pub struct Slots {
 #[derive(Debug, Clone, Copy)]
 pub struct Evidence<'a> {
     pub policy: Policy,
+    /// Rollcall's answer for the Node's instance.
     pub heard: Option<Heard<'a>>,
     pub verdict: Verdict,
     pub lease: &'a LeaseWatch,

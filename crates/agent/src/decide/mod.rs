@@ -10,8 +10,9 @@ use rollcall_core::{
     node::{Suspicion, Verdict},
 };
 
-pub use evidence::{Evidence, FencePhase, Heard, Leaving, MarkState, Node, Now, Policy, Progress, Slots};
+pub use evidence::{Evidence, FencePhase, Leaving, MarkState, Node, Now, Policy, Progress, Slots};
 pub use lease::{LeaseRead, LeaseWatch};
+pub use rollcall_core::Heard;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Action {

@@ -95,11 +95,12 @@ impl Link {
     }
 
     pub fn heard(&self, id: &InstanceId, now: Span) -> Option<Heard<'_>> {
-        let rollcall_client::Heard { answer, is_current, is_table_fresh, asked_at } = self.follower.heard(id, now)?;
+        let mut heard = self.follower.heard(id, now)?;
         // That an instance is unlisted rests on the status too.
-        let status_at = self.status.as_ref().map(|&(_, at)| at);
-        let asked_at = if answer.facts.exists.is_some() { asked_at } else { asked_at.min(status_at) };
-        Some(Heard { answer, is_current, is_table_fresh, asked_at })
+        if heard.answer.facts.exists.is_none() {
+            heard.asked_at = heard.asked_at.min(self.status.as_ref().map(|&(_, at)| at));
+        }
+        Some(heard)
     }
 
     pub fn ask_again(&mut self, id: &InstanceId, now: Span) {

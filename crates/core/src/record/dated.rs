@@ -3,8 +3,10 @@
 use std::{
     cmp::{Ordering, Reverse},
     collections::BTreeMap,
+    sync::Arc,
 };
 
+use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
 use crate::{NoticeKind, Profile, State, Time};
@@ -35,7 +37,7 @@ impl PartialOrd for DatedState {
 
 /// Like [`Dated`], except that a profile with a name wins whatever the time, so that a tombstone keeps it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct DatedProfile(pub Time, pub Box<Profile>);
+pub(super) struct DatedProfile(pub Time, pub Arc<Profile>);
 
 impl Ord for DatedProfile {
     fn cmp(&self, other: &Self) -> Ordering {
@@ -57,9 +59,9 @@ pub(super) fn lower<T: Ord>(field: &mut Option<T>, value: T) {
     *field = field.take().into_iter().chain([value]).min();
 }
 
-pub(super) fn raise_text(field: &mut Option<Dated<String>>, at: Time, text: Option<&String>) {
+pub(super) fn raise_text(field: &mut Option<Dated<CompactString>>, at: Time, text: Option<&String>) {
     if let Some(text) = text {
-        raise(field, Dated(at, text.clone()));
+        raise(field, Dated(at, text.into()));
     }
 }
 

@@ -2,8 +2,8 @@
 
 use super::Record;
 use crate::{
-    Cause, NoticeKind, Reason, Time,
-    cause::{Clues, RELEVANT_FOR},
+    Cause, Clue, NoticeKind, Reason, Time,
+    cause::{RELEVANT_FOR, first_caller, root_cause},
     source::Source,
 };
 
@@ -15,13 +15,13 @@ impl Record {
         let maintenance = NoticeKind::ScheduledChange;
         let may_retire = self.notices().any(|(kind, _)| kind == maintenance)
             || self.notices_ended.get(&maintenance).is_some_and(|&ended| ended >= since);
-        self.clues_that_count().root_cause(since, warned.filter_map(|(&kind, _)| Cause::from_notice(kind)), may_retire)
+        root_cause(self.clues_that_count(), since, warned.filter_map(|(&kind, _)| Cause::from_notice(kind)), may_retire)
     }
 
     /// Who asked for its termination, if AWS or the API authenticated anyone.
     pub fn caused_by(&self) -> Option<String> {
         let since = self.began_leaving()? - RELEVANT_FOR;
-        self.clues_that_count().first_caller(since).map(str::to_owned)
+        first_caller(self.clues_that_count(), since).map(str::to_owned)
     }
 
     /// Who the API authenticated for the mark in force.
@@ -30,7 +30,7 @@ impl Record {
         self.clues.of(Source::Mark).find(|clue| clue.at == marked_at)?.caller.as_deref()
     }
 
-    fn clues_that_count(&self) -> Clues {
+    fn clues_that_count(&self) -> impl Iterator<Item = &Clue> + Clone {
         self.clues.that_count(self.ended_at().or(self.absent_since()), self.marks_count_from())
     }
 

@@ -1,5 +1,7 @@
 //! Which marks and departures are in force.
 
+use compact_str::CompactString;
+
 use super::{Dated, Record};
 use crate::{Lifecycle, Membership, Span, Time};
 
@@ -33,7 +35,7 @@ impl Record {
         self.mark_in_force().map(|Dated(at, by)| (*at, by.as_str()))
     }
 
-    fn mark_in_force(&self) -> Option<&Dated<String>> {
+    fn mark_in_force(&self) -> Option<&Dated<CompactString>> {
         [&self.first_mark, &self.mark]
             .into_iter()
             .flatten()

@@ -10,8 +10,9 @@ mod explain;
 mod leaving;
 mod rule;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
+use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -26,11 +27,11 @@ pub struct Record {
     #[serde(skip_serializing_if = "Option::is_none")]
     state: Option<DatedState>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    zone: Option<Dated<String>>,
+    zone: Option<Dated<CompactString>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    zone_id: Option<Dated<String>>,
+    zone_id: Option<Dated<CompactString>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    cluster: Option<Dated<String>>,
+    cluster: Option<Dated<CompactString>>,
     /// The latest word on its group, other than that it is leaving.
     #[serde(skip_serializing_if = "Option::is_none")]
     membership: Option<Dated<Membership>>,
@@ -39,10 +40,10 @@ pub struct Record {
     departure: Option<Dated<Membership>>,
     /// The latest mark, and who made it.
     #[serde(skip_serializing_if = "Option::is_none")]
-    mark: Option<Dated<String>>,
+    mark: Option<Dated<CompactString>>,
     /// The mark that later ones repeat. They lapse when it does.
     #[serde(skip_serializing_if = "Option::is_none")]
-    first_mark: Option<Dated<String>>,
+    first_mark: Option<Dated<CompactString>>,
     /// Voids every earlier departure and mark.
     #[serde(rename = "reprieve", skip_serializing_if = "Option::is_none")]
     staying_at: Option<Time>,
@@ -97,14 +98,14 @@ impl Record {
             }
             Observation::NoticeEnded { kind, .. } => raise_in(&mut self.notices_ended, *kind, at),
             Observation::TerminateCall { by, .. } | Observation::Mark { by, .. } | Observation::LateMark { by, .. } => {
-                lower(&mut self.first_mark, Dated(at, by.clone()));
-                raise(&mut self.mark, Dated(at, by.clone()));
+                lower(&mut self.first_mark, Dated(at, by.into()));
+                raise(&mut self.mark, Dated(at, by.into()));
             }
             Observation::Listed { as_of, overrules, sighting, .. } => {
                 raise(&mut self.last_listed, at);
                 self.merge_sighting(at, *as_of, *overrules, sighting);
             }
-            Observation::Described { profile, .. } => raise(&mut self.profile, DatedProfile(at, profile.clone())),
+            Observation::Described { profile, .. } => raise(&mut self.profile, DatedProfile(at, Arc::clone(profile))),
             Observation::Explained(clue) => self.clues.insert(clue.clone(), self.first_mark.as_ref().map(|it| it.0)),
             Observation::Missing { .. } => raise(&mut self.absence_clock, Dated(at, Clock::Started)),
             Observation::Held { .. } => raise(&mut self.absence_clock, Dated(at, Clock::Stopped)),

@@ -32,11 +32,6 @@ impl Ledger {
         Self { was_blind: true, missing: usize::MAX, breaker: [Scope::Account].into(), ..Self::default() }
     }
 
-    /// Did the last sweep find every live record? Then no absence clock is running.
-    pub fn found_everything(&self) -> bool {
-        self.watch.is_some() && self.missing == 0
-    }
-
     /// Begins a sweep. Store the ledger before going on: it now records a gap, which is the truth
     /// if the sweep never ends.
     pub fn begin(&mut self, now: Time, interval: Span, force: bool) -> Sweep {

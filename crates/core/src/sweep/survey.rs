@@ -1,6 +1,9 @@
 //! What one sweep read from AWS.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -11,7 +14,7 @@ use crate::{Cause, InstanceId, Lifecycle, Membership, Profile, Record, Sighting,
 pub struct Survey {
     /// What EC2 showed, in its listing or by ID.
     pub instances: BTreeMap<InstanceId, Sighting>,
-    /// What else EC2 said of each of those.
+    /// What else EC2 said of those, unless their records hold it already.
     pub descriptions: BTreeMap<InstanceId, Description>,
     /// How many instances EC2 listed, if the listing ran from its first page to its last.
     pub listed: Option<usize>,
@@ -34,9 +37,15 @@ pub struct Survey {
 /// The part of EC2's word on an instance that decides no answer.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Description {
-    pub profile: Box<Profile>,
+    pub profile: Arc<Profile>,
     /// From its `StateReason`.
     pub cause: Option<Cause>,
+}
+
+impl Description {
+    pub(super) fn is_all_in(&self, record: &Record) -> bool {
+        self.cause.is_none() && record.profile() == Some(&self.profile)
+    }
 }
 
 /// An active manual shift, autoshift or practice run.

@@ -19,3 +19,15 @@ pub struct Sweep {
     pub earlier_shifts: Option<Vec<Shift>>,
     pub force: bool,
 }
+
+impl Sweep {
+    /// Did the sweep before this one end, with no gap since?
+    pub fn follows_on(&self) -> bool {
+        self.watched_since < self.started_at
+    }
+
+    /// The sweep before found every live record, and so stopped every absence clock.
+    pub(super) fn has_no_clock_running(&self) -> bool {
+        self.follows_on() && self.were_missing == 0
+    }
+}

@@ -57,7 +57,7 @@ fn detail() -> impl Strategy<Value = Observation> {
         (instant(), source, option::of(select(Cause::KNOWN)), option::of(name()))
             .prop_map(|(at, source, cause, caller)| Observation::Explained(Clue { at, source, cause, caller })),
         (instant(), option::of(name()), vec(name(), 0..3)).prop_map(|(at, private_ip, clusters)| {
-            Observation::Described { at, profile: Box::new(Profile { private_ip, clusters, ..Profile::default() }) }
+            Observation::Described { at, profile: Profile { private_ip, clusters, ..Profile::default() }.into() }
         }),
         instant().prop_map(|at| Observation::NoticeEnded { at, kind: NoticeKind::ScheduledChange }),
     ]

@@ -5,6 +5,7 @@
 mod fleet;
 mod lease;
 mod losses;
+mod recall;
 mod refresh;
 mod state;
 mod sweep;
@@ -16,6 +17,7 @@ use rollcall_core::{schedule::Trigger, sweep::Report};
 use serde::Serialize;
 
 pub use fleet::{Fleet, SurveyRequest};
+pub use recall::Recall;
 pub use refresh::Refresh;
 pub use rollcall_core::sweep::reader::{FleetError, SurveyOutcome};
 pub(crate) use state::CacheState;
@@ -23,6 +25,7 @@ pub(crate) use state::SweepState;
 
 use crate::Service;
 use lease::Budget;
+use sweep::Run;
 
 /// The first release's name for a [`SurveyOutcome`].
 pub type Surveyed = SurveyOutcome;
@@ -49,9 +52,20 @@ pub enum Skip {
 impl Service {
     /// Runs the jobs that are due, and returns within `time_left`.
     pub async fn reconcile(&self, fleet: &impl Fleet, trigger: Trigger, time_left: Duration) -> Reconciled {
+        self.reconcile_with(&Recall::default(), fleet, trigger, time_left).await
+    }
+
+    /// The same, for a process that runs one sweep after another. With its `recall`, most read far less.
+    pub async fn reconcile_with(
+        &self,
+        recall: &Recall,
+        fleet: &impl Fleet,
+        trigger: Trigger,
+        time_left: Duration,
+    ) -> Reconciled {
         let budget = Budget::new(time_left);
         let ((report, skipped), subnets, security_groups) = tokio::join!(
-            Box::pin(self.sweep(fleet, trigger, budget)),
+            Box::pin(self.sweep(Run { fleet, recall, trigger, budget })),
             Box::pin(self.refresh(self.settings.subnet_refresh_interval, fleet.subnets(), budget)),
             Box::pin(self.refresh(self.settings.security_group_refresh_interval, fleet.security_groups(), budget)),
         );

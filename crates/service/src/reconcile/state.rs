@@ -45,8 +45,8 @@ impl SweepState {
     pub fn end(&mut self, sweep: &Sweep, report: &Report, zones_read: BTreeSet<String>) {
         let is_clear =
             report.complete && report.breaker.is_empty() && report.shifts.as_ref().is_some_and(Vec::is_empty);
-        let follows_on = sweep.watched_since < sweep.started_at;
-        self.clear_since = is_clear.then(|| self.clear_since.filter(|_| follows_on).unwrap_or(sweep.started_at));
+        self.clear_since =
+            is_clear.then(|| self.clear_since.filter(|_| sweep.follows_on()).unwrap_or(sweep.started_at));
         if report.complete {
             self.zones.clear();
         }

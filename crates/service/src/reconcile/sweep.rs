@@ -10,11 +10,11 @@ use rollcall_core::{
     schedule::Trigger,
     sweep::{self, Ledger, Report, Survey, Sweep},
 };
-use rollcall_table::{Consistency, Entries, Job};
+use rollcall_table::{Entries, Job};
 use tokio::time::timeout_at;
 
 use super::{
-    Fleet, Skip, SurveyOutcome, SurveyRequest, SweepState,
+    Fleet, Recall, Skip, SurveyOutcome, SurveyRequest, SweepState,
     lease::{Budget, JobError, claim},
     write::{note, requests},
 };
@@ -22,10 +22,18 @@ use crate::{Service, metrics::Metric};
 
 const IDS_PER_READ: usize = 1600;
 
+/// What one invocation sweeps with.
+pub(super) struct Run<'a, F> {
+    pub fleet: &'a F,
+    pub recall: &'a Recall,
+    pub trigger: Trigger,
+    pub budget: Budget,
+}
+
 impl Service {
-    pub(super) async fn sweep(&self, fleet: &impl Fleet, trigger: Trigger, budget: Budget) -> (Report, Option<Skip>) {
-        let mut report = Report::empty(self.table.now(), trigger.force);
-        let skipped = self.sweep_if_due(fleet, trigger, budget, &mut report).await.unwrap_or_else(|error| {
+    pub(super) async fn sweep(&self, run: Run<'_, impl Fleet>) -> (Report, Option<Skip>) {
+        let mut report = Report::empty(self.table.now(), run.trigger.force);
+        let skipped = self.sweep_if_due(&run, &mut report).await.unwrap_or_else(|error| {
             report.complete = false;
             note(&mut report, &error);
             None
@@ -41,13 +49,8 @@ impl Service {
         (report, skipped)
     }
 
-    async fn sweep_if_due(
-        &self,
-        fleet: &impl Fleet,
-        trigger: Trigger,
-        budget: Budget,
-        report: &mut Report,
-    ) -> Result<Option<Skip>, JobError> {
+    async fn sweep_if_due(&self, run: &Run<'_, impl Fleet>, report: &mut Report) -> Result<Option<Skip>, JobError> {
+        let Run { trigger, budget, .. } = *run;
         let interval = self.settings.reconcile_interval;
         let mut job: Job<SweepState> = self.table.job(SweepState::JOB).await?;
         if job.was_corrupt {
@@ -58,15 +61,12 @@ impl Service {
         if let Err(skip) = claim(&mut job, trigger.tick.then_some(interval), budget, report.started_at) {
             return Ok(Some(skip));
         }
-        // With no absence clock running, an entry that is a moment old can only put off a repair:
-        // each write merges into the current entry, and a prune is refused if that has moved.
-        let consistency = if job.state.ledger.found_everything() { Consistency::Eventual } else { Consistency::Strong };
         let sweep = job.state.ledger.begin(report.started_at, interval, trigger.force);
         if !self.table.save_job(&mut job).await? {
             return Ok(Some(Skip::Leased));
         }
 
-        let zones_read = self.run(fleet, (&sweep, consistency), &mut job.state, budget, report).await;
+        let zones_read = self.compare_and_repair(run, &sweep, &mut job.state, report).await;
         let zones_read = zones_read.inspect_err(|error| note(report, error)).unwrap_or_default();
         report.ended_at = self.table.now();
         self.keep_house(&mut job.state, budget, report).await;
@@ -84,16 +84,16 @@ impl Service {
     }
 
     /// Returns the zones that it brought up to date.
-    async fn run(
+    async fn compare_and_repair(
         &self,
-        fleet: &impl Fleet,
-        (sweep, consistency): (&Sweep, Consistency),
+        run: &Run<'_, impl Fleet>,
+        sweep: &Sweep,
         state: &mut SweepState,
-        budget: Budget,
         report: &mut Report,
     ) -> Result<BTreeSet<String>, JobError> {
-        let live = timeout_at(budget.for_reading(), self.table.live(consistency)).await;
-        let mut entries = live.map_err(|_| JobError::OutOfTime("reading the table"))??;
+        let Run { fleet, recall, trigger, budget } = *run;
+        let live = timeout_at(budget.for_reading(), self.live_entries(sweep, trigger, recall)).await;
+        let (mut entries, origin) = live.map_err(|_| JobError::OutOfTime("reading the table"))??;
         let request = SurveyRequest {
             live: &entries.by_id,
             resume: state.resume.clone(),
@@ -122,7 +122,9 @@ impl Service {
 
         let plan = sweep::plan(sweep, &entries, &survey, &self.settings);
         let Survey { groups_listed, groups_complete, zones_read, .. } = survey;
-        drop((entries, survey.instances, survey.descriptions, survey.members));
+        drop((survey.instances, survey.descriptions, survey.members));
+        // Every sweep must count the unreadable items, and a memory holds none.
+        recall.keep(sweep, &plan, entries, origin.filter(|_| report.unreadable == 0));
         report.held = plan.held;
 
         let urgent_done = self.write(requests(&plan.urgent), budget, report).await;
@@ -147,10 +149,7 @@ impl Service {
         });
         for (index, ids) in others.chunks(IDS_PER_READ).enumerate() {
             match timeout_at(budget.for_planning(), self.table.entries(ids)).await {
-                Ok(Ok(mut read)) => {
-                    entries.by_id.append(&mut read.by_id);
-                    entries.unreadable.append(&mut read.unreadable);
-                }
+                Ok(Ok(read)) => entries.append(read),
                 failed => {
                     others[index * IDS_PER_READ..].iter().for_each(|id| survey.forget(id));
                     return Err(failed

@@ -1,9 +1,12 @@
 //! Reading instances from EC2, by listing and by ID.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use super::{Aws, Call, FleetError, Instance, InstanceQuery, Reader, bookmark, read_pages, start_at};
-use crate::{InstanceId, Span, entry::Entry, text::error_chain};
+use crate::{InstanceId, Span, text::error_chain};
 
 /// EC2's limit on the values of a filter.
 const IDS_PER_LOOK_UP: usize = 200;
@@ -30,36 +33,30 @@ struct SetAside {
 }
 
 impl<A: Aws> Reader<'_, A> {
-    pub(super) async fn read_instances(
-        &mut self,
-        live: &BTreeMap<InstanceId, Entry>,
-        mut token: Option<String>,
-        listed_by: Span,
-        deadline: Span,
-    ) {
+    pub(super) async fn read_instances(&mut self, mut token: Option<String>, listed_by: Span, deadline: Span) {
         let is_from_start = token.is_none();
         let listing = self.describe(InstanceQuery::All, &mut token, listed_by).await;
         let survey = &mut self.read.survey;
         if listing.is_ok() && is_from_start {
             survey.listed = Some(survey.instances.len());
             let zones = survey.instances.values().filter_map(|sighting| sighting.zone.as_deref());
-            let zones: std::collections::BTreeSet<&str> = zones.collect();
+            let zones: BTreeSet<&str> = zones.collect();
             survey.zones_read = zones.into_iter().map(str::to_owned).collect();
         }
         self.read.resume = bookmark(&listing, token);
 
         let may_be_zonal = listing.as_ref().is_err_and(|error| may_be_zonal(error, survey.instances.is_empty()));
         if survey.listed.is_some() || may_be_zonal {
-            self.look_up_unlisted(live, deadline).await;
+            self.look_up_unlisted(deadline).await;
         }
         self.read.errors.extend(listing.err());
     }
 
     /// During a zone's outage EC2 fails any call that names an instance there, so each zone is asked for
     /// on its own. Each gets its share of the time left, smallest first, so that one that hangs starves no other.
-    async fn look_up_unlisted(&mut self, live: &BTreeMap<InstanceId, Entry>, deadline: Span) {
+    async fn look_up_unlisted(&mut self, deadline: Span) {
         let mut by_zone = BTreeMap::<_, Unlisted>::new();
-        for (id, entry) in live {
+        for (id, entry) in self.live {
             let zone = by_zone.entry(entry.record.zone()).or_default();
             if self.read.survey.instances.contains_key(id) {
                 continue;
@@ -143,10 +140,12 @@ impl<A: Aws> Reader<'_, A> {
         token: &mut Option<String>,
         deadline: Span,
     ) -> Result<(), FleetError> {
-        let (aws, survey) = (self.aws, &mut self.read.survey);
+        let (aws, live, survey) = (self.aws, self.live, &mut self.read.survey);
         let keep = |instances: Vec<Instance>| {
             for (id, sighting, description) in instances {
-                survey.descriptions.insert(id.clone(), description);
+                if !live.get(&id).is_some_and(|entry| description.is_all_in(&entry.record)) {
+                    survey.descriptions.insert(id.clone(), description);
+                }
                 survey.instances.insert(id, sighting);
             }
         };

@@ -43,6 +43,7 @@ pub struct SurveyOutcome {
 
 struct Reader<'a, A> {
     aws: &'a A,
+    live: &'a BTreeMap<InstanceId, Entry>,
     from: &'a Bookmarks,
     read: SurveyOutcome,
 }
@@ -60,8 +61,8 @@ pub async fn survey(
 ) -> SurveyOutcome {
     // Each stage must end by its share of the time, so that a slow one cannot starve the rest.
     let percent = |share| time * share / 100;
-    let mut reader = Reader { aws, from, read: SurveyOutcome::default() };
-    reader.read_instances(live, resume, percent(65), percent(85)).await;
+    let mut reader = Reader { aws, live, from, read: SurveyOutcome::default() };
+    reader.read_instances(resume, percent(65), percent(85)).await;
     reader.read_groups(percent(95)).await;
     if read_shifts {
         reader.read_shifts(time).await;
