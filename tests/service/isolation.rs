@@ -27,7 +27,9 @@ async fn through_an_hour_of_one_zones_outage_the_others_stay_fresh_and_nothing_i
     for reply in [changes, world.answer(2).await, world.get("/v1/status").await.1] {
         assert_eq!((&reply["stale"], &reply["fresh_zones"]), (&json!(true), &json!(["us-west-2b", "us-west-2c"])));
     }
+    world.table.take_calls();
     assert_eq!([world.verdict(0).await, world.verdict(3).await], [PRESENT; 2]);
+    assert_eq!(world.table.take_calls().len(), 2, "an outage makes no answer cost a second request");
 }
 
 #[tokio::test]

@@ -7,14 +7,12 @@ pub mod metrics;
 pub mod reconcile;
 pub mod routes;
 
-use std::collections::BTreeMap;
-
 use rollcall_core::{
     Settings, Time,
     api::{FreshZones, Freshness},
     schedule::is_stale,
 };
-use rollcall_table::{Table, TableError};
+use rollcall_table::{SweepTimes, Table};
 
 use crate::metrics::Metrics;
 
@@ -31,15 +29,10 @@ impl Service {
         Freshness { swept_at, stale: is_stale(swept_at, self.table.now(), self.settings.reconcile_interval) }
     }
 
-    fn fresh_zones(&self, freshness: Freshness, zones: BTreeMap<String, Time>) -> FreshZones {
+    /// How far the table can be trusted. Its zones are named only while the whole is stale.
+    fn trust(&self, times: SweepTimes) -> (Freshness, FreshZones) {
+        let freshness = self.freshness(times.swept_at);
         let is_fresh = |(_, at): &(String, Time)| freshness.stale && !self.freshness(Some(*at)).stale;
-        FreshZones(zones.into_iter().filter(is_fresh).map(|(zone, _)| zone).collect())
-    }
-
-    /// How far the table can be trusted. The zones cost a read, and matter only while the whole is stale.
-    async fn trust(&self, swept_at: Option<Time>) -> Result<(Freshness, FreshZones), TableError> {
-        let freshness = self.freshness(swept_at);
-        let zones = if freshness.stale { self.table.zones_swept_at().await? } else { BTreeMap::new() };
-        Ok((freshness, self.fresh_zones(freshness, zones)))
+        (freshness, FreshZones(times.zones.into_iter().filter(is_fresh).map(|(zone, _)| zone).collect()))
     }
 }

@@ -11,7 +11,7 @@ use rollcall_core::{
 
 use crate::{
     Entries, Table, TableError,
-    freshness::{SweepTimes, zones_in},
+    freshness::SweepTimes,
     item::Item,
     key::{FEED, Key},
     lane::{Audience, Change, Extent, Lane, sequence_at},
@@ -59,7 +59,7 @@ impl Table {
         }
         let items = all_pages(self.query(FEED.to_owned()), |item| Some((item.key(), item))).await?;
         let items: HashMap<Key, Item> = items.into_iter().collect();
-        let swept_at = items.get(&Key::swept()).and_then(|item| item.body().ok());
+        let times = SweepTimes::among(&items);
         let lanes: Vec<Lane> = (0..LANES).map(|index| Lane::read(index, &items)).collect::<Result<_, _>>()?;
 
         let reads = lanes.iter().map(async |lane| match cursor {
@@ -77,12 +77,13 @@ impl Table {
         }
 
         let changed = self.entries_as_of(&latest).await?;
-        let entries = Entries { swept_at, ..if cursor.is_some() { changed } else { Entries::default() } };
+        let entries =
+            Entries { swept_at: times.swept_at, ..if cursor.is_some() { changed } else { Entries::default() } };
         latest.retain(|id, _| entries.unreadable.contains_key(id));
         Ok(FeedPage {
             entries,
             unreadable: latest,
-            times: SweepTimes { swept_at, zones: zones_in(items.get(&Key::zones())) },
+            times,
             cursor: FeedCursor { issued_at, positions },
             more: lanes.iter().any(|lane| positions[lane.index] != lane.position()),
         })
@@ -153,13 +154,10 @@ impl Table {
 
     /// A transaction's items become readable one by one, so an entry can trail the change that names it.
     async fn entries_as_of(&self, changed: &BTreeMap<InstanceId, Time>) -> Result<Entries, FeedError> {
-        if changed.is_empty() {
-            return Ok(Entries::default());
-        }
         let ids: Vec<InstanceId> = changed.keys().cloned().collect();
         let mut trailing = None;
         for wait in pauses(SETTLE_ATTEMPTS) {
-            let entries = self.entries(&ids).await?;
+            let entries = self.entries_only(&ids).await?;
             let trails = |(id, at): &(&InstanceId, &Time)| {
                 !entries.unreadable.contains_key(id)
                     && entries.by_id.get(id).is_none_or(|entry| entry.changed_at < **at)

@@ -1,6 +1,6 @@
 //! When sweeps last compared the table with AWS, as a whole and zone by zone.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use rollcall_core::Time;
 
@@ -14,14 +14,23 @@ pub struct SweepTimes {
     pub zones: BTreeMap<String, Time>,
 }
 
-/// An unreadable item makes no zone fresh.
-pub(crate) fn zones_in(item: Option<&Item>) -> BTreeMap<String, Time> {
-    item.and_then(|item| item.body().ok()).unwrap_or_default()
+impl SweepTimes {
+    /// An item that is missing or unreadable makes nothing fresh.
+    pub(crate) fn among(items: &HashMap<Key, Item>) -> Self {
+        Self {
+            swept_at: items.get(&Key::swept()).and_then(|item| item.body().ok()),
+            zones: items.get(&Key::zones()).and_then(|item| item.body().ok()).unwrap_or_default(),
+        }
+    }
 }
 
 impl Table {
     pub async fn swept_at(&self) -> Result<Option<Time>, TableError> {
         Ok(self.entries(&[]).await?.swept_at)
+    }
+
+    pub async fn sweep_times(&self) -> Result<SweepTimes, TableError> {
+        self.visit([], |_, _| ()).await
     }
 
     /// Records that a sweep has just completed.
@@ -30,10 +39,6 @@ impl Table {
     }
 
     /// See [`SweepTimes::zones`].
-    pub async fn zones_swept_at(&self) -> Result<BTreeMap<String, Time>, TableError> {
-        Ok(zones_in(self.get(vec![Key::zones()]).await?.first()))
-    }
-
     pub async fn set_zones_swept_at(&self, zones: &BTreeMap<String, Time>) -> Result<(), TableError> {
         self.put(Item::new(Key::zones(), zones)).await
     }

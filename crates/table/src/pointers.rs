@@ -76,7 +76,7 @@ impl Table {
         }
         // EC2's other kind of name begins with the instance's ID.
         let Ok(id) = first_label(name.trim()).parse() else { return Ok(Page::default()) };
-        let entries = self.entries(&[id]).await?.by_id.into_iter();
+        let entries = self.entries_only(&[id]).await?.by_id.into_iter();
         let entries = entries.filter(|(_, entry)| !entry.is_expired(self.now()) && matches(query, &entry.record));
         Ok(Page { entries: entries.collect(), next: None })
     }
@@ -109,7 +109,7 @@ impl Table {
         let next = pointers.last().filter(|_| has_more).map(|last| ListCursor { range: 0, after: last.key().sort });
 
         let ids: Vec<InstanceId> = pointers.iter().filter_map(Item::id).collect();
-        let found = if ids.is_empty() { [].into() } else { self.entries(&ids).await?.by_id };
+        let found = self.entries_only(&ids).await?.by_id;
         let entries = pointers.iter().filter_map(|pointer| {
             let (id, entry) = found.get_key_value(&pointer.id()?)?;
             let is_true = key_of(id, entry) == Some(pointer.key()) && !entry.is_expired(self.now());

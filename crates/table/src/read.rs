@@ -1,7 +1,7 @@
 //! Reads by key and by range, on which all other reads are built.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashMap},
     pin::pin,
 };
 
@@ -13,7 +13,7 @@ use rollcall_core::{
 };
 
 use crate::{
-    Table, TableError,
+    SweepTimes, Table, TableError,
     item::{Attributes, Item},
     key::{FEED, Key},
     retry::{pause, pauses},
@@ -49,7 +49,7 @@ impl Entries {
         self.unreadable.append(&mut other.unreadable);
     }
 
-    fn add(&mut self, (id, entry): (InstanceId, Result<Entry, TableError>)) {
+    fn add(&mut self, id: InstanceId, entry: Result<Entry, TableError>) {
         match entry {
             Ok(entry) => _ = self.by_id.insert(id, entry),
             Err(error) => _ = self.unreadable.insert(id, error),
@@ -60,28 +60,54 @@ impl Entries {
 impl FromIterator<(InstanceId, Result<Entry, TableError>)> for Entries {
     fn from_iter<I: IntoIterator<Item = (InstanceId, Result<Entry, TableError>)>>(reads: I) -> Self {
         let mut entries = Self::default();
-        reads.into_iter().for_each(|read| entries.add(read));
+        reads.into_iter().for_each(|(id, entry)| entries.add(id, entry));
         entries
     }
 }
 
 impl Table {
     pub async fn entries(&self, ids: &[InstanceId]) -> Result<Entries, TableError> {
-        // DynamoDB refuses a batch that repeats a key.
-        let keys: HashSet<Key> = ids.iter().map(Key::instance).chain([Key::swept()]).collect();
         let mut entries = Entries::default();
-        // Each batch is decoded while the others are still on their way.
-        let mut batches = pin!(self.batches(keys.into_iter().collect(), Detail::BodyOnly));
+        entries.swept_at = self.visit_with(ids, [Key::swept()], |id, entry| entries.add(id, entry)).await?.swept_at;
+        Ok(entries)
+    }
+
+    /// Leaves out `swept_at`, which costs as much as an entry.
+    pub(crate) async fn entries_only(&self, ids: &[InstanceId]) -> Result<Entries, TableError> {
+        let mut entries = Entries::default();
+        self.visit_with(ids, [], |id, entry| entries.add(id, entry)).await?;
+        Ok(entries)
+    }
+
+    /// Hands over each entry that there is, as it arrives, and reads the sweeps' times in the same requests.
+    pub async fn visit<'a>(
+        &self,
+        ids: impl IntoIterator<Item = &'a InstanceId>,
+        visitor: impl FnMut(InstanceId, Result<Entry, TableError>),
+    ) -> Result<SweepTimes, TableError> {
+        self.visit_with(ids, [Key::swept(), Key::zones()], visitor).await
+    }
+
+    async fn visit_with<'a>(
+        &self,
+        ids: impl IntoIterator<Item = &'a InstanceId>,
+        time_keys: impl IntoIterator<Item = Key>,
+        mut visitor: impl FnMut(InstanceId, Result<Entry, TableError>),
+    ) -> Result<SweepTimes, TableError> {
+        // DynamoDB refuses a batch that repeats a key.
+        let keys: Vec<Key> = BTreeSet::from_iter(ids).into_iter().map(Key::instance).chain(time_keys).collect();
+        let mut time_items = HashMap::new();
+        let mut batches = pin!(self.batches(keys, Detail::BodyOnly));
         while let Some(batch) = batches.try_next().await? {
             for item in batch {
                 if item.text(PARTITION) == FEED {
-                    entries.swept_at = item.body().ok();
+                    time_items.insert(item.key(), item);
                 } else if let Some(id) = item.id() {
-                    entries.add((id, item.entry()));
+                    visitor(id, item.entry());
                 }
             }
         }
-        Ok(entries)
+        Ok(SweepTimes::among(&time_items))
     }
 
     /// An entry with its history.

@@ -1,17 +1,22 @@
 //! Reads by ID.
 
+use std::collections::HashMap;
+
 use axum::{
     Json,
     body::Body,
     extract::{Path, State, rejection::PathRejection},
+    http::header::CONTENT_TYPE,
     response::{IntoResponse, Response},
 };
 use rollcall_core::{
     Answer, IdError, InstanceId, Time,
-    api::{AnswersReply, HasInstanceRequest, HistoryReply, InstanceReply},
+    api::{AnswersReply, FreshZones, Freshness, HasInstanceRequest, HistoryReply, InstanceReply},
+    entry::Entry,
     text::clip,
 };
-use rollcall_table::Entries;
+use rollcall_table::TableError;
+use serde::Serialize;
 
 use super::problem::{ApiError, Failures, Kind, check_id_count, read_request};
 use crate::Service;
@@ -25,27 +30,51 @@ type IdPath = Result<Path<String>, PathRejection>;
 pub(super) async fn get_instance(State(service): State<Service>, id: IdPath) -> Result<Json<InstanceReply>, ApiError> {
     let Path(asked) = id?;
     refuse_invalid(&asked)?;
-    let entries = service.table.entries(asked.parse().ok().as_slice()).await?;
+    let mut read = None;
+    let times = service.table.visit(&asked.parse::<InstanceId>(), |_, entry| read = Some(entry)).await?;
     // With no other answer to spoil, the cause can be given: somebody has to upgrade.
-    if let Some(error) = entries.unreadable.values().find(|error| !error.is_corruption()) {
+    if let Some(Err(error)) = &read
+        && !error.is_corruption()
+    {
         return Err(error.clone().into());
     }
-    let (freshness, fresh_zones) = service.trust(entries.swept_at).await?;
-    Ok(Json(InstanceReply { answer: answer(asked, &entries, service.table.now()), freshness, fresh_zones }))
+    let (freshness, fresh_zones) = service.trust(times);
+    Ok(Json(InstanceReply { answer: answer(&asked, read.as_ref(), service.table.now()), freshness, fresh_zones }))
 }
 
 /// The answers for up to 1,000 instances.
 #[utoipa::path(post, path = "/v1/has-instance", tag = "instances", request_body = HasInstanceRequest,
     responses((status = 200, description = "A bad ID affects its own answer only", body = AnswersReply), Failures))]
-pub(super) async fn has_instance(State(service): State<Service>, body: Body) -> Result<Json<AnswersReply>, ApiError> {
+pub(super) async fn has_instance(State(service): State<Service>, body: Body) -> Result<Response, ApiError> {
     let HasInstanceRequest { ids } = read_request(body).await?;
     check_id_count(&ids)?;
-    let named: Vec<InstanceId> = ids.iter().filter_map(|text| text.parse().ok()).collect();
-    let entries = service.table.entries(&named).await?;
-    let (freshness, fresh_zones) = service.trust(entries.swept_at).await?;
-    let now = service.table.now();
-    let answers = ids.into_iter().map(|asked| answer(asked, &entries, now)).collect();
-    Ok(Json(AnswersReply { answers, freshness, fresh_zones }))
+    let mut places = HashMap::<InstanceId, Vec<usize>>::with_capacity(ids.len());
+    for (place, id) in ids.iter().enumerate().filter_map(|(place, asked)| Some((place, asked.parse().ok()?))) {
+        places.entry(id).or_default().push(place);
+    }
+
+    // Each answer is encoded while later entries are still on their way.
+    let (mut encoded, now) = (vec![None; ids.len()], service.table.now());
+    let fill_in = |id, read| {
+        for &place in places.get(&id).into_iter().flatten() {
+            encoded[place] = Some(encode(&answer(&ids[place], Some(&read), now)));
+        }
+    };
+    let (freshness, fresh_zones) = service.trust(service.table.visit(places.keys(), fill_in).await?);
+    let answers =
+        ids.iter().zip(encoded).map(|(asked, found)| found.unwrap_or_else(|| encode(&answer(asked, None, now))));
+    Ok(reply_with(&answers.collect::<Vec<_>>(), freshness, fresh_zones))
+}
+
+/// An [`AnswersReply`] whose answers are JSON already. As raw values, they would all be parsed again.
+fn reply_with(answers: &[String], freshness: Freshness, fresh_zones: FreshZones) -> Response {
+    let frame = encode(&AnswersReply { answers: Vec::new(), freshness, fresh_zones });
+    let (head, tail) = frame.split_at(frame.find(']').expect("the answers are the first list"));
+    ([(CONTENT_TYPE, "application/json")], [head, &answers.join(","), tail].concat()).into_response()
+}
+
+fn encode(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("replies have only string keys")
 }
 
 /// What was learned about an instance, when and from where.
@@ -67,7 +96,7 @@ pub(super) async fn get_history(State(service): State<Service>, id: IdPath) -> R
         },
         Err(error) => (Answer::unanswerable(asked, error), Vec::new()),
     };
-    let (freshness, fresh_zones) = service.trust(service.table.swept_at().await?).await?;
+    let (freshness, fresh_zones) = service.trust(service.table.sweep_times().await?);
     Ok(Json(HistoryReply { history, rule: answer.facts.reason.rule().to_owned(), answer, freshness, fresh_zones }))
 }
 
@@ -93,13 +122,11 @@ fn refuse_invalid(asked: &str) -> Result<(), ApiError> {
     }
 }
 
-fn answer(asked: String, entries: &Entries, now: Time) -> Answer {
-    match asked.parse() {
-        Ok(id) if entries.unreadable.contains_key(&id) => Answer::unreadable(asked, id, None),
-        Ok(id) => {
-            let entry = entries.by_id.get(&id);
-            Answer::new(asked, id, entry, now)
-        }
-        Err(error) => Answer::unanswerable(asked, error),
+/// `read` is what the table holds for the instance, if anything.
+fn answer(asked: &str, read: Option<&Result<Entry, TableError>>, now: Time) -> Answer {
+    match (asked.parse(), read.map(Result::as_ref).transpose()) {
+        (Ok(id), Ok(entry)) => Answer::new(asked, id, entry, now),
+        (Ok(id), Err(_)) => Answer::unreadable(asked, id, None),
+        (Err(error), _) => Answer::unanswerable(asked, error),
     }
 }

@@ -40,8 +40,8 @@ pub(super) async fn list_instances(
         return Err(ApiError::bad_request(format!("limit: must be from 1 to {MAX_IDS}")));
     }
     let cursor = query.cursor.as_deref().map(str::parse).transpose()?.unwrap_or_default();
-    let (page, swept_at) = tokio::join!(page(&service, &query, cursor, limit), service.table.swept_at());
-    let (page, (freshness, fresh_zones)) = (page?, service.trust(swept_at?).await?);
+    let (page, times) = tokio::join!(page(&service, &query, cursor, limit), service.table.sweep_times());
+    let (page, (freshness, fresh_zones)) = (page?, service.trust(times?));
     Ok(Json(ListReply {
         answers: answers(page.entries, service.table.now()),
         next: page.next.map(|cursor| cursor.to_string()),
@@ -90,8 +90,7 @@ pub(super) async fn get_changes(
     let FeedPage { entries, unreadable, times, cursor, more } = service.table.changes_for(cursor, audience).await?;
     let mut answers = answers(entries.by_id, service.table.now());
     answers.extend(unreadable.into_iter().map(|(id, at)| Answer::unreadable(id.to_string(), id, Some(at))));
-    let freshness = service.freshness(times.swept_at);
-    let fresh_zones = service.fresh_zones(freshness, times.zones);
+    let (freshness, fresh_zones) = service.trust(times);
     Ok(Json(ChangesReply { answers, cursor: cursor.to_string(), more, freshness, fresh_zones }))
 }
 

@@ -77,7 +77,7 @@ async fn write_marks(
         (ticket, id)
     };
     let tickets: Vec<_> = ids.iter().map(|asked| asked.parse().map(&mut add)).collect();
-    let (written, swept_at) = tokio::join!(batch.write(service), service.table.swept_at());
+    let (written, times) = tokio::join!(batch.write(service), service.table.sweep_times());
 
     let mut answers = Vec::with_capacity(ids.len());
     for (asked, ticket) in ids.into_iter().zip(tickets) {
@@ -97,6 +97,6 @@ async fn write_marks(
             Err(error) => unmarked(Answer::unanswerable(asked, error)),
         });
     }
-    let (freshness, fresh_zones) = service.trust(swept_at?).await?;
+    let (freshness, fresh_zones) = service.trust(times?);
     Ok(Json(MarksReply { answers, freshness, fresh_zones }))
 }

@@ -14,9 +14,9 @@ use crate::reconcile::SweepState;
     responses((status = 200, description = "The status", body = StatusReply), Failures))]
 pub(super) async fn get_status(State(Api { service, home, .. }): State<Api>) -> Result<Json<StatusReply>, ApiError> {
     let table = &service.table;
-    let (job, swept_at, arrivals) = tokio::try_join!(table.job(SweepState::JOB), table.swept_at(), table.arrivals())?;
+    let (job, times, arrivals) = tokio::try_join!(table.job(SweepState::JOB), table.sweep_times(), table.arrivals())?;
     let SweepState { ledger, last_report, clear_since, .. } = job.state;
-    let (freshness, fresh_zones) = service.trust(swept_at).await?;
+    let (freshness, fresh_zones) = service.trust(times);
     Ok(Json(StatusReply {
         freshness,
         fresh_zones,
