@@ -9,7 +9,7 @@ use rollcall_core::{
     },
 };
 
-use crate::{Session, name};
+use crate::{Session, name, slim::Slim};
 
 const PAGE: i32 = 1000;
 
@@ -25,7 +25,7 @@ impl Session<'_> {
                 request.max_results(PAGE).filters(Filter::builder().name("instance-id").set_values(texts(ids)).build())
             }
         };
-        let send = |inspector| request.customize().interceptor(inspector).send();
+        let send = |inspector| request.customize().interceptor(Slim).interceptor(inspector).send();
         let page = self.calls.send("DescribeInstances", call.deadline, send).await?;
         let items = page.reservations().iter().flat_map(Reservation::instances).filter_map(translate).collect();
         Ok(Page { items, next: page.next_token })

@@ -8,6 +8,7 @@ mod groups;
 mod instances;
 mod network;
 mod shifts;
+mod slim;
 
 use std::time::Duration;
 
