@@ -27,11 +27,7 @@ impl Process {
         coverage: &mut Coverage,
     ) -> Entries {
         let owned = |(id, entry): (&InstanceId, &Entry)| (id.clone(), entry.clone());
-        let is_usable = |memory: &Memory| match sabotage {
-            Some(Sabotage::RecallWhileClocksRun) => memory.serves(&Sweep { were_missing: 0, ..sweep.clone() }),
-            _ => memory.serves(sweep),
-        };
-        let (live, read_whole_at) = match self.memory.take().filter(is_usable) {
+        let (live, read_whole_at) = match self.memory.take().filter(|memory| memory.serves(&as_told(sweep, sabotage))) {
             Some(memory) => {
                 let outdated = memory.outdated().to_vec();
                 let changed = table
@@ -49,7 +45,12 @@ impl Process {
         live
     }
 
-    pub fn keep(&mut self, sweep: &Sweep, plan: &Plan, entries: Entries) {
-        self.memory = self.read_whole_at.and_then(|at| Memory::after(sweep, plan, entries, at));
+    pub fn keep(&mut self, sweep: &Sweep, plan: &Plan, entries: Entries, sabotage: Option<Sabotage>) {
+        self.memory = self.read_whole_at.and_then(|at| Memory::after(&as_told(sweep, sabotage), plan, entries, at));
     }
+}
+
+fn as_told(sweep: &Sweep, sabotage: Option<Sabotage>) -> Sweep {
+    let were_missing = if sabotage == Some(Sabotage::RecallWhileClocksRun) { 0 } else { sweep.were_missing };
+    Sweep { were_missing, ..sweep.clone() }
 }

@@ -212,7 +212,7 @@ impl World {
         ] {
             self.coverage.add(reached, times.into());
         }
-        self.processes[0].keep(sweep, &plan, entries);
+        self.processes[0].keep(sweep, &plan, entries, self.sabotage);
         plan
     }
 
