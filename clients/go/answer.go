@@ -140,6 +140,11 @@ type Answer struct {
 	Unreadable bool `json:"unreadable"`
 }
 
+// unshare gives the answer slices of its own, which a caller may change.
+func (a *Answer) unshare() {
+	a.Notices, a.Clusters = slices.Clone(a.Notices), slices.Clone(a.Clusters)
+}
+
 // Cause says why an instance is leaving or gone. A newer service may add causes.
 type Cause string
 
@@ -189,6 +194,10 @@ type FreshZones []string
 // VouchesFor reports whether an answer is up to date. A termination is final, so it always is.
 // A fresh zone does not vouch for an absence, because only a complete listing could undo a wrong one.
 func (f Freshness) VouchesFor(answer Answer, zones FreshZones) bool {
+	return f.vouchesFor(&answer, zones)
+}
+
+func (f Freshness) vouchesFor(answer *Answer, zones FreshZones) bool {
 	return !f.Stale || answer.Reason == ReasonTerminated ||
 		answer.Reason != ReasonNotFound && slices.Contains(zones, answer.Zone)
 }

@@ -187,7 +187,17 @@ func (m *Mirror) Lookup(id string) Answer {
 	answer := m.lookupLocked(instanceID, m.isFollowingLocked())
 	m.mu.RUnlock()
 	answer.ID = id
+	answer.unshare()
 	return answer
+}
+
+// HasInstance is that field of [Mirror.Lookup]'s answer. It allocates nothing,
+// which suits a loop over every node.
+func (m *Mirror) HasInstance(id string) Truth {
+	instanceID, _ := InstanceID(id)
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.lookupLocked(instanceID, m.isFollowingLocked()).HasInstance
 }
 
 // Snapshot returns what [Mirror.Lookup] says of each instance that the service
@@ -198,7 +208,9 @@ func (m *Mirror) Snapshot() []Answer {
 	answers := make([]Answer, 0, len(m.answers))
 	for id, answer := range m.answers {
 		if answer.Reason != ReasonNotMirrored {
-			answers = append(answers, m.lookupLocked(id, following))
+			answer = m.lookupLocked(id, following)
+			answer.unshare()
+			answers = append(answers, answer)
 		}
 	}
 	m.mu.RUnlock()
@@ -210,10 +222,13 @@ func (m *Mirror) isFollowingLocked() bool {
 	return !m.caughtUpAt.IsZero() && time.Since(m.caughtUpAt) <= m.config.MaxStaleness
 }
 
-func (m *Mirror) lookupLocked(id string, following bool) Answer {
-	answer := answerIn(m.answers, id)
-	answer.Notices, answer.Clusters = slices.Clone(answer.Notices), slices.Clone(answer.Clusters)
-	if !following || !m.service.VouchesFor(answer, m.freshZones) {
+// lookupLocked's answer shares its slices with the mirror.
+func (m *Mirror) lookupLocked(id string, following bool) (answer Answer) {
+	answer, ok := m.answers[id]
+	if !ok {
+		answer = notMirrored(id)
+	}
+	if !following || !m.service.vouchesFor(&answer, m.freshZones) {
 		answer.HasInstance, answer.Exists, answer.Reason = Unknown, Unknown, ReasonMirrorStale
 	}
 	if mark := m.marks[id]; mark != nil && mark.inForce() {

@@ -231,6 +231,7 @@ func (f *follower) isInScope(answer Answer) bool {
 func (f *follower) announce(changed []change) {
 	for _, c := range changed {
 		if c.before.Reason != ReasonNotMirrored || c.after.Reason != ReasonNotMirrored {
+			c.after.unshare()
 			f.config.OnChange(c.before, c.after)
 		}
 	}

@@ -37,6 +37,7 @@ func expect(t *testing.T, mirror testbed.Mirror, id, want string) {
 	if got := fmt.Sprintf("%v/%v %s", answer.HasInstance, answer.Exists, answer.Reason); got != want {
 		t.Errorf("%s is %s, want %s", id, got, want)
 	}
+	expectEqual(t, "HasInstance", mirror.HasInstance(testbed.ProviderID(id)), answer.HasInstance)
 }
 
 func expectErr(t *testing.T, got, want error) {
@@ -60,6 +61,24 @@ func TestMirrorKnowsNothingUntilItSyncs(t *testing.T) {
 		expect(t, mirror, first, "yes/yes present")
 		expect(t, mirror, testbed.ID(3), "unknown/unknown not_mirrored")
 		expect(t, mirror, "i-placeholder-workers-3", "unknown/unknown not_mirrored")
+	})
+}
+
+func TestAnswersAreTheCallersToChangeAndHasInstanceCopiesNone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		change := func(_, answer rollcall.Answer) { answer.Clusters[0], answer.Notices[0].Kind = "changed", "changed" }
+		_, mirror := startFeed(t, rollcall.MirrorConfig{OnChange: change}, func(f *feed) {
+			answer := f.put(first, rollcall.ReasonPresent, testbed.Cluster)
+			answer.Clusters = []string{testbed.Cluster}
+			answer.Notices = []rollcall.Notice{{Kind: rollcall.NoticeScheduledChange}}
+			f.table[first] = answer
+		})
+		for _, answer := range append(mirror.Snapshot(), mirror.Lookup(first)) {
+			change(answer, answer)
+		}
+		expectEqual(t, "cluster", mirror.Lookup(first).Clusters[0], testbed.Cluster)
+		expectEqual(t, "notice", mirror.Lookup(first).Notices[0].Kind, rollcall.NoticeScheduledChange)
+		expectEqual(t, "allocations", testing.AllocsPerRun(100, func() { mirror.HasInstance(first) }), 0)
 	})
 }
 

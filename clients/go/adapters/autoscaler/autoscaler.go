@@ -42,13 +42,15 @@ func (a *Adapter[G]) HasInstance(ctx context.Context, node *corev1.Node) (bool, 
 	if strings.HasPrefix(node.Name, fargateNamePrefix) {
 		return a.provider.HasInstance(ctx, node)
 	}
-	answer := a.mirror.Lookup(node.Spec.ProviderID)
-	if answer.HasInstance == rollcall.Yes {
+	if a.mirror.HasInstance(node.Spec.ProviderID) == rollcall.Yes {
 		return true, nil
 	}
+	answer := a.mirror.Lookup(node.Spec.ProviderID)
 	group, err := a.provider.NodeGroupForNode(ctx, node)
 	listed := !isNil(group)
 	switch {
+	case answer.HasInstance == rollcall.Yes: // it has just changed
+		return true, nil
 	case err != nil && answer.Reason != rollcall.ReasonMarked:
 		return a.provider.HasInstance(ctx, node)
 	case !listed && !a.wasAutoscaled(ctx, node, answer):
