@@ -89,8 +89,11 @@ async fn a_cluster_that_no_instance_has_is_warned_of() {
 
 #[tokio::test]
 async fn a_very_long_node_name_is_clipped() {
-    let found = ghosts(&world().await, "", &[node(&"n".repeat(70_000), Some(0), false)]).await;
-    assert!(found.len() < 2000 && found.contains("nnn") && found.ends_with("[exit 0]\n"), "{found:.2000}");
+    let world = world().await;
+    world.announce(0, "terminated").await;
+    let nodes = [0, 1].map(|instance| node(&"n".repeat(70_000), Some(instance), false));
+    let found = ghosts(&world, "", &nodes).await;
+    assert!(found.len() < 2000 && found.contains("nnn") && found.ends_with("[exit 1]\n"), "{found:.2000}");
 }
 
 async fn assert_briefly_refused(input: &str, advice: &str) {
