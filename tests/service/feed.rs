@@ -199,3 +199,24 @@ async fn a_lane_whose_end_repeats_nothing_readable_is_read_from_its_log() {
         assert_eq!(follower.poll().await, changed([(0, "terminated")]));
     }
 }
+
+/// A released mirror keeps whatever has no `cluster`, and the feed has no more to tell it of another's instance.
+#[tokio::test]
+async fn an_instance_that_changes_during_its_first_sweep_leaves_the_other_clusters_mirrors() {
+    let world = World::swept(1).await;
+    world.account().launch([1]);
+    world.account().instance(1).cluster = "staging".to_owned();
+    world.send(&events::terminate_hook(&id(1), events::EC2, world.now())).await;
+    let cursor = world.get("/v1/changes").await.1["cursor"].take();
+    let gate = Gate::default();
+    world.account().gate = Some((0, gate.clone()));
+
+    let overtake = async {
+        gate.reached().await;
+        world.announce(1, "stopping").await;
+        gate.open();
+    };
+    tokio::join!(world.sweep(), overtake);
+    let (_, page) = world.get(&format!("/v1/changes?cluster=prod&cursor={}", cursor.as_str().unwrap())).await;
+    assert_eq!([&page["answers"][0]["cluster"], &page["answers"][0]["clusters"][0]], ["staging"; 2]);
+}

@@ -181,9 +181,11 @@ impl Record {
         self.zone_id.as_ref().map(|dated| dated.1.as_str())
     }
 
-    /// The first choice among its clusters.
+    /// The first choice among its clusters. A profile can land without its sighting, and a released
+    /// mirror, which reads only this, would then keep another cluster's instance and never hear of it again.
     pub fn cluster(&self) -> Option<&str> {
-        self.cluster.as_ref().map(|dated| dated.1.as_str())
+        let sighted = self.cluster.as_ref().map(|dated| dated.1.as_str());
+        sighted.or_else(|| self.profile()?.clusters.first().map(String::as_str))
     }
 
     /// Every cluster that its tags name. `None` means that no sweep has read its tags yet.

@@ -111,6 +111,12 @@ proptest! {
     }
 
     #[test]
+    fn the_cluster_is_the_first_of_the_clusters(observations in vec(observation(), 0..8)) {
+        let facts = merged(&observations).facts();
+        prop_assert_eq!(facts.cluster.as_ref(), facts.clusters.iter().flatten().next());
+    }
+
+    #[test]
     fn applied_events_give_one_record_in_any_order((once, again) in two_deliveries(event(), 12)) {
         let applied = Slot::holding(again);
         prop_assert_eq!(applied.record(), &merged(&once));
