@@ -99,7 +99,8 @@ type Mirror struct {
 
 	mu sync.RWMutex
 	// answers has one writer, the follower, so no reply can overtake another.
-	answers map[string]Answer
+	// It replaces an answer, and never changes one.
+	answers map[string]*Answer
 	// marks are laid over answers on the way out, so no reply can erase them.
 	marks      map[string]*localMark
 	caughtUpAt time.Time
@@ -119,7 +120,7 @@ func NewMirror(client *Client, config MirrorConfig) (*Mirror, error) {
 		synced:  make(chan struct{}),
 		marked:  make(chan struct{}, 1),
 		sending: make(chan struct{}, 1),
-		answers: map[string]Answer{},
+		answers: map[string]*Answer{},
 		marks:   map[string]*localMark{},
 	}, nil
 }
@@ -184,21 +185,18 @@ func (m *Mirror) errLocked() error {
 func (m *Mirror) Lookup(id string) Answer {
 	instanceID, _ := InstanceID(id)
 	m.mu.RLock()
-	answer := m.lookupLocked(instanceID, m.isFollowingLocked())
+	answer := m.answerLocked(answerIn(m.answers, instanceID), m.isFollowingLocked())
 	m.mu.RUnlock()
 	answer.ID = id
-	answer.unshare()
 	return answer
 }
 
 // HasInstance is that field of [Mirror.Lookup]'s answer. It allocates nothing,
 // which suits a loop over every node.
-func (m *Mirror) HasInstance(id string) Truth {
-	instanceID, _ := InstanceID(id)
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	return m.lookupLocked(instanceID, m.isFollowingLocked()).HasInstance
-}
+func (m *Mirror) HasInstance(id string) Truth { return m.verdict(id).hasInstance }
+
+// Exists is that field of [Mirror.Lookup]'s answer, as cheaply as [Mirror.HasInstance].
+func (m *Mirror) Exists(id string) Truth { return m.verdict(id).exists }
 
 // Snapshot returns what [Mirror.Lookup] says of each instance that the service
 // has reported, in order of ID.
@@ -206,11 +204,9 @@ func (m *Mirror) Snapshot() []Answer {
 	m.mu.RLock()
 	following := m.isFollowingLocked()
 	answers := make([]Answer, 0, len(m.answers))
-	for id, answer := range m.answers {
-		if answer.Reason != ReasonNotMirrored {
-			answer = m.lookupLocked(id, following)
-			answer.unshare()
-			answers = append(answers, answer)
+	for _, held := range m.answers {
+		if held.Reason != ReasonNotMirrored {
+			answers = append(answers, m.answerLocked(held, following))
 		}
 	}
 	m.mu.RUnlock()
@@ -222,33 +218,51 @@ func (m *Mirror) isFollowingLocked() bool {
 	return !m.caughtUpAt.IsZero() && time.Since(m.caughtUpAt) <= m.config.MaxStaleness
 }
 
-// lookupLocked's answer shares its slices with the mirror.
-func (m *Mirror) lookupLocked(id string, following bool) (answer Answer) {
-	answer, ok := m.answers[id]
-	if !ok {
-		answer = notMirrored(id)
+// verdict is the part of an answer that staleness and the mirror's own marks can change.
+type verdict struct {
+	hasInstance, exists Truth
+	reason              Reason
+	mark                *localMark // if one is in force
+}
+
+func (m *Mirror) verdict(id string) verdict {
+	instanceID, _ := InstanceID(id)
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.verdictLocked(answerIn(m.answers, instanceID), m.isFollowingLocked())
+}
+
+func (m *Mirror) verdictLocked(held *Answer, following bool) verdict {
+	v := verdict{reason: ReasonMirrorStale}
+	if following && m.service.vouchesFor(held, m.freshZones) {
+		v = verdict{hasInstance: held.HasInstance, exists: held.Exists, reason: held.Reason}
 	}
-	if !following || !m.service.vouchesFor(&answer, m.freshZones) {
-		answer.HasInstance, answer.Exists, answer.Reason = Unknown, Unknown, ReasonMirrorStale
+	if mark := m.marks[held.InstanceID]; mark != nil && mark.inForce() {
+		v.mark = mark
+		if v.hasInstance != No {
+			v.hasInstance, v.reason = No, ReasonMarked
+		}
 	}
-	if mark := m.marks[id]; mark != nil && mark.inForce() {
-		if answer.HasInstance != No {
-			answer.HasInstance, answer.Reason = No, ReasonMarked
-		}
-		if answer.MarkedBy == "" {
-			answer.MarkedAt, answer.MarkedBy = mark.at, m.config.Name
-		}
+	return v
+}
+
+func (m *Mirror) answerLocked(held *Answer, following bool) Answer {
+	answer, v := *held, m.verdictLocked(held, following)
+	answer.unshare()
+	answer.HasInstance, answer.Exists, answer.Reason = v.hasInstance, v.exists, v.reason
+	if v.mark != nil && answer.MarkedBy == "" {
+		answer.MarkedAt, answer.MarkedBy = v.mark.at, m.config.Name
 	}
 	return answer
 }
 
-func answerIn(answers map[string]Answer, id string) Answer {
+func answerIn(answers map[string]*Answer, id string) *Answer {
 	if answer, ok := answers[id]; ok {
 		return answer
 	}
 	return notMirrored(id)
 }
 
-func notMirrored(id string) Answer {
-	return Answer{ID: id, InstanceID: id, Reason: ReasonNotMirrored}
+func notMirrored(id string) *Answer {
+	return &Answer{ID: id, InstanceID: id, Reason: ReasonNotMirrored}
 }

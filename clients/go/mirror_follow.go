@@ -162,7 +162,7 @@ func (f *follower) recordCaughtUp(at time.Time, changes Changes) {
 	f.dropSpentMarksLocked()
 }
 
-type change struct{ before, after Answer }
+type change struct{ before, after *Answer }
 
 // merge takes in those answers from the feed that are newer than what is held.
 func (f *follower) merge(answers []Answer) (changed []change) {
@@ -182,9 +182,9 @@ func (f *follower) merge(answers []Answer) (changed []change) {
 // replace swaps in a listing whole. It is strongly consistent, so it outranks
 // whatever is held, even answers from a table that has since been replaced.
 func (f *follower) replace(answers []Answer) (changed []change) {
-	listed := make(map[string]Answer, len(answers))
+	listed := make(map[string]*Answer, len(answers))
 	for _, answer := range answers {
-		if !answer.ChangedAt.Before(listed[answer.InstanceID].ChangedAt) {
+		if !answer.ChangedAt.Before(answerIn(listed, answer.InstanceID).ChangedAt) {
 			listed[answer.InstanceID] = f.asMirrored(answer)
 		}
 	}
@@ -208,9 +208,9 @@ func (f *follower) replace(answers []Answer) (changed []change) {
 
 // asMirrored blanks the answer of an instance that has left the mirror's scope.
 // Its time is kept until the next listing, so that a repeat cannot bring it back.
-func (f *follower) asMirrored(answer Answer) Answer {
+func (f *follower) asMirrored(answer Answer) *Answer {
 	if f.isInScope(answer) && answer.Reason != ReasonNeverSeen {
-		return answer
+		return &answer
 	}
 	blank := notMirrored(answer.InstanceID)
 	blank.ChangedAt = answer.ChangedAt
@@ -231,8 +231,9 @@ func (f *follower) isInScope(answer Answer) bool {
 func (f *follower) announce(changed []change) {
 	for _, c := range changed {
 		if c.before.Reason != ReasonNotMirrored || c.after.Reason != ReasonNotMirrored {
-			c.after.unshare()
-			f.config.OnChange(c.before, c.after)
+			after := *c.after
+			after.unshare()
+			f.config.OnChange(*c.before, after)
 		}
 	}
 }

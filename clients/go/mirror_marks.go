@@ -26,7 +26,7 @@ func (l *localMark) inForce() bool { return time.Now().Before(l.expiresAt) }
 
 // overruledBy reports whether the service took the instance back after storing
 // the mark: it returned from a warm pool, or was never terminated after all.
-func (l *localMark) overruledBy(answer Answer) bool {
+func (l *localMark) overruledBy(answer *Answer) bool {
 	return l.delivered && answer.HasInstance != No && answer.ChangedAt.After(l.storedAt)
 }
 
@@ -114,7 +114,7 @@ func (m *Mirror) settle(sent *localMark, answer MarkAnswer) {
 
 func (m *Mirror) dropSpentMarksLocked() {
 	maps.DeleteFunc(m.marks, func(id string, mark *localMark) bool {
-		return !mark.inForce() || mark.overruledBy(m.answers[id])
+		return !mark.inForce() || mark.overruledBy(answerIn(m.answers, id))
 	})
 }
 

@@ -38,6 +38,7 @@ func expect(t *testing.T, mirror testbed.Mirror, id, want string) {
 		t.Errorf("%s is %s, want %s", id, got, want)
 	}
 	expectEqual(t, "HasInstance", mirror.HasInstance(testbed.ProviderID(id)), answer.HasInstance)
+	expectEqual(t, "Exists", mirror.Exists(testbed.ProviderID(id)), answer.Exists)
 }
 
 func expectErr(t *testing.T, got, want error) {
@@ -78,7 +79,7 @@ func TestAnswersAreTheCallersToChangeAndHasInstanceCopiesNone(t *testing.T) {
 		}
 		expectEqual(t, "cluster", mirror.Lookup(first).Clusters[0], testbed.Cluster)
 		expectEqual(t, "notice", mirror.Lookup(first).Notices[0].Kind, rollcall.NoticeScheduledChange)
-		expectEqual(t, "allocations", testing.AllocsPerRun(100, func() { mirror.HasInstance(first) }), 0)
+		expectEqual(t, "allocations", testing.AllocsPerRun(100, func() { mirror.HasInstance(first); mirror.Exists(second) }), 0)
 	})
 }
 

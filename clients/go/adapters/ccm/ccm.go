@@ -46,14 +46,13 @@ type instances struct {
 // InstanceExists deletes the Node by returning false, so the adapter says that
 // on its own only when EC2 itself reported the instance terminated.
 func (i *instances) InstanceExists(ctx context.Context, node *corev1.Node) (bool, error) {
-	switch answer := i.mirror.Lookup(node.Spec.ProviderID); {
-	case answer.Exists == rollcall.Yes:
+	if i.mirror.Exists(node.Spec.ProviderID) == rollcall.Yes {
 		return true, nil
-	case answer.Exists == rollcall.No && answer.Reason == rollcall.ReasonTerminated:
-		return false, nil
-	default:
-		return i.InstancesV2.InstanceExists(ctx, node)
 	}
+	if answer := i.mirror.Lookup(node.Spec.ProviderID); answer.Exists == rollcall.No && answer.Reason == rollcall.ReasonTerminated {
+		return false, nil
+	}
+	return i.InstancesV2.InstanceExists(ctx, node)
 }
 
 // InstanceShutdown is true only for a stopped instance, as in the AWS provider.
