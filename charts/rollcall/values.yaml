@@ -23,10 +23,34 @@ fencing:
   enabled: false
   # Also fence a Node, not Ready for an hour, whose instance no sweep has ever listed.
   unlisted: false
-  # How many Nodes all replicas together may be fencing.
+  # Also free a stopped machine's pods and volumes. Its Node is kept.
+  stopped: false
+  # How many Nodes all replicas together may be tainting and emptying.
   max: 10
 
+repair:
+  # Ask the stack to terminate a hung machine. It needs fencing, and this cluster in the stack's RepairClusters.
+  enabled: false
+  # How long its kubelet must have been silent. At least 1m.
+  after: 3m
+
+cleanUp:
+  # After an upgrade, a rollback or an uninstall, a Job takes off the Nodes the marks of each level that is off.
+  enabled: true
+
+admissionPolicy:
+  # Let the agent change only its own marks on Nodes. It needs Kubernetes 1.30.
+  enabled: false
+
+networkPolicy:
+  enabled: false
+  # The peers that may read metrics. The default is any.
+  metricsFrom: []
+  # The default allows HTTPS, DNS and the Pod Identity agent.
+  egress: []
+
 serviceAccount:
+  create: true
   name: rollcall-agent
   # For IRSA, set eks.amazonaws.com/role-arn here. Pod Identity needs nothing.
   annotations: {}
@@ -39,12 +63,19 @@ resources:
   limits: {memory: 256Mi}
 nodeSelector:
   kubernetes.io/os: linux
-  kubernetes.io/arch: amd64
 tolerations:
   - {key: CriticalAddonsOnly, operator: Exists}
+affinity: {}
+# The default prefers different zones and Nodes. A constraint with no labelSelector selects the agent's pods.
+topologySpreadConstraints: []
 # True in an IPv6 cluster, so that probes and Prometheus can reach the pods.
 ipv6: false
 podAnnotations: {}
+podLabels: {}
+# Labels for every object.
+commonLabels: {}
+nameOverride: ""
+fullnameOverride: ""
 # More variables for the container, such as HTTPS_PROXY.
 env: []
 

@@ -1,5 +1,9 @@
-{{- if and .Values.fencing.unlisted (not .Values.fencing.enabled) }}
-{{- fail "fencing.unlisted needs fencing.enabled" }}
+{{- /* `helm upgrade --reuse-values` brings no default for a newer value, so each is read as if it may be missing. */}}
+{{- $repair := .Values.repair | default dict }}
+{{- range $value, $isOn := dict "fencing.unlisted" .Values.fencing.unlisted "fencing.stopped" .Values.fencing.stopped "repair.enabled" $repair.enabled }}
+{{- if and $isOn (not $.Values.fencing.enabled) }}
+{{- fail (printf "%s needs fencing.enabled" $value) }}
+{{- end }}
 {{- end }}
 apiVersion: apps/v1
 kind: Deployment
@@ -7,65 +11,64 @@ metadata:
   {{- include "rollcall.metadata" . | nindent 2 }}
 spec:
   replicas: {{ .Values.replicas }}
-  # A replica is unready while Rollcall is down, which must not stall a rollout that turns fencing off.
   strategy:
+    {{- if .Values.fencing.enabled }}
+    # One replica goes on fencing until a new one is ready.
     type: RollingUpdate
-    rollingUpdate: {maxUnavailable: 100%, maxSurge: 1}
+    rollingUpdate: {maxUnavailable: {{ sub .Values.replicas 1 | max 0 }}, maxSurge: 1}
+    {{- else }}
+    # No new replica is ready while Rollcall is down, which must not keep an old one that fences.
+    type: Recreate
+    {{- end }}
   selector:
     matchLabels:
       {{- include "rollcall.selector" . | nindent 6 }}
   template:
     metadata:
       labels:
-        {{- include "rollcall.labels" . | nindent 8 }}
+        {{- include "rollcall.podLabels" . | nindent 8 }}
       {{- with .Values.podAnnotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
       serviceAccountName: {{ .Values.serviceAccount.name | quote }}
-      priorityClassName: {{ .Values.priorityClassName | quote }}
-      imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
-      nodeSelector: {{ toJson .Values.nodeSelector }}
-      tolerations: {{ toJson .Values.tolerations }}
+      {{- include "rollcall.pod" . | nindent 6 }}
+      {{- with .Values.affinity }}
+      affinity: {{ toJson . }}
+      {{- end }}
       topologySpreadConstraints:
-        {{- range list "topology.kubernetes.io/zone" "kubernetes.io/hostname" }}
-        - topologyKey: {{ . }}
-          maxSkew: 1
-          # A replica must still start while a zone is down.
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels:
-              {{- include "rollcall.selector" $ | nindent 14 }}
+        {{- /* By default a replica must still start while a zone is down. */}}
+        {{- $zones := dict "topologyKey" "topology.kubernetes.io/zone" "maxSkew" 1 "whenUnsatisfiable" "ScheduleAnyway" }}
+        {{- $hosts := merge (dict "topologyKey" "kubernetes.io/hostname") $zones }}
+        {{- $own := dict "matchLabels" (include "rollcall.selector" . | fromYaml) }}
+        {{- range .Values.topologySpreadConstraints | default (list $zones $hosts) }}
+        - {{ set (deepCopy .) "labelSelector" (.labelSelector | default $own) | toJson }}
         {{- end }}
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
       containers:
         - name: agent
-          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
-          command: [/rollcall-agent]
+          {{- include "rollcall.container" . | nindent 10 }}
           args:
             - {{ printf "--endpoint=%s" .Values.endpoint | quote }}
             - {{ printf "--cluster=%s" .Values.cluster | quote }}
             - --listen={{ .Values.ipv6 | ternary "[::]" "0.0.0.0" }}:8080
+            {{- range include "rollcall.levels" . | fromJsonArray }}
+            - {{ . }}
+            {{- end }}
             {{- if .Values.autoscaler.enabled }}
-            - --autoscaler
             - {{ printf "--autoscaler-namespace=%s" .Values.autoscaler.namespace | quote }}
             - {{ printf "--autoscaler-config-map=%s" .Values.autoscaler.statusConfigMap | quote }}
             {{- end }}
             {{- if .Values.fencing.enabled }}
-            - --fence
             - --max-fencing={{ .Values.fencing.max }}
             {{- end }}
             {{- if .Values.fencing.unlisted }}
             - --fence-unlisted
             {{- end }}
-          env: {{ toJson .Values.env }}
+            {{- if $repair.enabled }}
+            - --repair
+            - --repair-after={{ $repair.after | default "3m" }}
+            {{- end }}
           ports:
             - {name: metrics, containerPort: 8080}
           livenessProbe:
@@ -74,11 +77,6 @@ spec:
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
             timeoutSeconds: 5
-          resources: {{ toJson .Values.resources }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

@@ -1,3 +1,4 @@
+{{- if dig "create" true .Values.serviceAccount }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -9,25 +10,18 @@ metadata:
   annotations:
     {{- toYaml . | nindent 4 }}
   {{- end }}
-
-{{- $nodes := dict "apiGroups" (list "") "resources" (list "nodes") }}
-{{- $events := dict "apiGroups" (list "") "resources" (list "events") }}
-{{- $leases := dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") }}
-{{- $pods := dict "apiGroups" (list "") "resources" (list "pods") }}
-{{- $attachments := dict "apiGroups" (list "storage.k8s.io") "resources" (list "volumeattachments") }}
-
-{{- $rules := list (merge (dict "verbs" (list "list" "watch")) $nodes) }}
-{{- if or .Values.autoscaler.enabled .Values.fencing.enabled }}
-{{- $rules = append $rules (merge (dict "verbs" (list "patch")) $nodes) }}
 {{- end }}
+
+{{- $rules := list "/nodes list watch" "/persistentvolumes list" "karpenter.sh/nodeclaims list watch" }}
 {{- if .Values.fencing.enabled }}
-{{- $rules = append $rules (merge (dict "verbs" (list "get" "delete")) $nodes) }}
-{{- $rules = append $rules (merge (dict "verbs" (list "list" "delete")) $pods) }}
-{{- $rules = append $rules (merge (dict "verbs" (list "list" "watch" "delete")) $attachments) }}
+{{- $rules = concat $rules (list "/nodes get patch delete" "/nodes/status patch" "/pods list delete" "/events create") }}
+{{- $rules = append $rules "storage.k8s.io/volumeattachments list watch delete" }}
+{{- else if .Values.autoscaler.enabled }}
+{{- $rules = append $rules "/nodes patch" }}
 {{- end }}
 {{ include "rollcall.role" (dict "root" . "purpose" "nodes" "rules" $rules) }}
-{{ include "rollcall.role" (dict "root" . "purpose" "leases" "namespace" "kube-node-lease" "rules" (list (merge (dict "verbs" (list "get")) $leases))) }}
-{{ include "rollcall.role" (dict "root" . "purpose" "events" "namespace" "default" "rules" (list (merge (dict "verbs" (list "create")) $events))) }}
+{{ include "rollcall.role" (dict "root" . "purpose" "leases" "namespace" "kube-node-lease" "rules" (list "coordination.k8s.io/leases get")) }}
+{{ include "rollcall.role" (dict "root" . "purpose" "events" "namespace" "default" "rules" (list "/events create")) }}
 {{- if .Values.autoscaler.enabled }}
-{{ include "rollcall.role" (dict "root" . "purpose" "autoscaler" "namespace" .Values.autoscaler.namespace "rules" (list (merge (dict "verbs" (list "list" "watch")) $events))) }}
+{{ include "rollcall.role" (dict "root" . "purpose" "autoscaler" "namespace" .Values.autoscaler.namespace "rules" (list "/events list watch")) }}
 {{- end }}

@@ -81,7 +81,7 @@ class Rollcall:
 
 def render(release: str, values: str, namespace: str = "kube-system") -> list[Any]:
     """The chart's objects, with values written as for `--set`."""
-    command = ["helm", "template", release, str(CHART), "--namespace", namespace, "--set", values]
+    command = ["helm", "template", release, str(CHART), "--no-hooks", "--namespace", namespace, "--set", values]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return [found for found in yaml.safe_load_all(done.stdout) if found]

@@ -1,0 +1,56 @@
+{{- /*
+A replica that has lost a level has also lost the permission to undo it, and after an uninstall no replica is left.
+So a Job takes the marks off, with an account that exists only while it runs.
+*/}}
+{{- if dig "enabled" true (.Values.cleanUp | default dict) }}
+{{- $kept := gt (int .Values.replicas) 0 | ternary (include "rollcall.levels" . | fromJsonArray) list }}
+{{- $name := printf "%s-clean-up" (include "rollcall.name" .) }}
+{{- $hook := dict "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
+{{- $first := merge (dict "helm.sh/hook" "post-upgrade,post-rollback,post-delete" "helm.sh/hook-weight" "-1") $hook }}
+{{- $metadata := merge (dict "name" $name "annotations" $first) (include "rollcall.metadata" . | fromYaml) }}
+{{- /* Its own name keeps its pod out of the agent's Service and disruption budget. */}}
+{{- $selector := merge (dict "app.kubernetes.io/name" "rollcall-clean-up") (include "rollcall.selector" . | fromYaml) }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- toYaml $metadata | nindent 2 }}
+{{ include "rollcall.role" (dict "root" . "purpose" "clean-up" "account" $name "annotations" $first "rules" (list "/nodes list patch" "/nodes/status patch")) }}
+{{- if (.Values.networkPolicy).enabled }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  {{- toYaml $metadata | nindent 2 }}
+spec:
+  podSelector: {matchLabels: {{ toJson $selector }}}
+  policyTypes: [Ingress, Egress]
+  egress: {{ include "rollcall.egress" . }}
+{{- end }}
+{{- range $job := list (dict "name" $name "on" "post-upgrade,post-rollback" "kept" $kept) (dict "name" (printf "%s-uninstall" (include "rollcall.name" $)) "on" "post-delete" "kept" list) }}
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  {{- $annotations := merge (dict "helm.sh/hook" $job.on) $hook }}
+  {{- merge (dict "name" $job.name "annotations" $annotations) (include "rollcall.metadata" $ | fromYaml) | toYaml | nindent 2 }}
+spec:
+  # Within Helm's own five minutes.
+  activeDeadlineSeconds: 240
+  template:
+    metadata:
+      labels:
+        {{- merge (deepCopy $selector) (include "rollcall.podLabels" $ | fromYaml) | toYaml | nindent 8 }}
+      annotations: {{ toJson $.Values.podAnnotations }}
+    spec:
+      restartPolicy: Never
+      serviceAccountName: {{ $name | quote }}
+      {{- include "rollcall.pod" $ | nindent 6 }}
+      {{- with ($.Values.affinity).nodeAffinity }}
+      affinity: {nodeAffinity: {{ toJson . }}}
+      {{- end }}
+      containers:
+        - name: clean-up
+          {{- include "rollcall.container" $ | nindent 10 }}
+          args: {{ prepend $job.kept "--clean-up" | toJson }}
+{{- end }}
+{{- end }}
