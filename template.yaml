@@ -107,8 +107,21 @@ Parameters:
     Description: A managed policy to set as every role's permissions boundary. Optional.
     AllowedPattern: ^(arn:[a-z-]+:iam::([0-9]{12}|aws):policy/.+)?$
     ConstraintDescription: must be the ARN of a managed policy
+  RepairClusters:
+    Type: String
+    Default: ""
+    Description: The clusters whose hung instances may be terminated, with commas between. With none, the stack is read-only.
+    AllowedPattern: ^([0-9A-Za-z][0-9A-Za-z._-]*(,[0-9A-Za-z][0-9A-Za-z._-]*)*)?$
+    ConstraintDescription: must be cluster names with commas and no spaces between
+  RepairsPerHour:
+    Type: String
+    Default: "3"
+    Description: How many instances each of those clusters may have terminated in an hour.
+    AllowedPattern: ^([1-9][0-9]{0,2}|1000)$
+    ConstraintDescription: must be a whole number from 1 to 1000
 
 Conditions:
+  HasRepair: !Not [!Equals [!Ref RepairClusters, ""]]
   HasAlarmTopic: !Not [!Equals [!Ref AlarmTopicArn, ""]]
   HasHookTopic: !Not [!Equals [!Ref HookTopicArn, ""]]
   HasKey: !Not [!Equals [!Ref KmsKeyArn, ""]]
@@ -116,6 +129,7 @@ Conditions:
   HasDefaultConcurrency: !Equals [!Ref IngestConcurrency, 4]
   IsPublic: !Equals [!Ref VpcEndpointIds, ""]
   IsPrivate: !Not [!Condition IsPublic]
+  HasPublicRepair: !And [!Condition HasRepair, !Condition IsPublic]
 
 Globals:
   Function:
@@ -137,6 +151,8 @@ Globals:
         LEAVING_GRACE: !Ref LeavingGrace
         TOMBSTONE_TTL: !Ref TombstoneTtl
         ZONAL_SHIFT: !Ref ZonalShift
+        REPAIR_CLUSTERS: !Ref RepairClusters
+        REPAIRS_PER_HOUR: !Ref RepairsPerHour
 
 Resources:
   Table:
@@ -399,6 +415,7 @@ Resources:
               - Effect: Allow
                 Action:
                   - ec2:DescribeInstances
+                  - ec2:DescribeInstanceStatus
                   - ec2:DescribeSubnets
                   - ec2:DescribeSecurityGroups
                   - autoscaling:DescribeAutoScalingGroups
@@ -479,6 +496,23 @@ Resources:
       RetentionInDays: !Ref LogRetentionDays
       KmsKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
 
+  # CloudWatch Logs uses the key with the rights of whoever writes.
+  LogsKeyPolicy:
+    Type: AWS::IAM::Policy
+    Condition: HasKey
+    Properties:
+      PolicyName: logs-key
+      Roles: [!Ref IngestRole, !Ref ReconcileRole, !Ref QueryRole, !If [HasRepair, !Ref RepairRole, !Ref AWS::NoValue]]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: [kms:Encrypt, kms:Decrypt, kms:ReEncrypt*, kms:GenerateDataKey*, kms:DescribeKey]
+            Resource: !Ref KmsKeyArn
+            Condition:
+              StringEquals:
+                kms:ViaService: !Sub logs.${AWS::Region}.amazonaws.com
+
   AccessLogs:
     Type: AWS::Logs::LogGroup
     Properties:
@@ -486,6 +520,99 @@ Resources:
       LogGroupName: !Sub ["/aws/vendedlogs/${AWS::StackName}/access-${Id}", {Id: !Select [2, !Split [/, !Ref AWS::StackId]]}]
       RetentionInDays: !Ref LogRetentionDays
       KmsKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
+
+  # Repair, which exists only for RepairClusters
+
+  RepairFunction:
+    Type: AWS::Serverless::Function
+    Condition: HasRepair
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties: {Binary: rollcall-repair}
+    Properties:
+      Description: Terminates hung instances, when their cluster asks and the guards allow.
+      Role: !GetAtt RepairRole.Arn
+      LoggingConfig: {LogGroup: !Ref RepairLogs}
+      MemorySize: 256
+      Timeout: 28
+
+  RepairRole:
+    Type: AWS::IAM::Role
+    Condition: HasRepair
+    Properties:
+      PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundaryArn, !Ref AWS::NoValue]
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: {Service: lambda.amazonaws.com}
+            Action: sts:AssumeRole
+      Policies:
+        - PolicyName: repair
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: [dynamodb:BatchGetItem, dynamodb:PutItem]
+                Resource: !GetAtt Table.Arn
+              - Effect: Allow
+                Action: [ec2:DescribeInstances, arc-zonal-shift:ListZonalShifts, arc-zonal-shift:ListAutoshifts]
+                Resource: "*"
+              # A template cannot put a parameter in a condition's key, so kubernetes.io/cluster/NAME cannot serve.
+              - Effect: Allow
+                Action: [ec2:TerminateInstances]
+                Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:instance/*
+                Condition:
+                  StringEquals: {"aws:ResourceTag/aws:eks:cluster-name": !Split [",", !Ref RepairClusters]}
+              - Effect: Allow
+                Action: [ec2:TerminateInstances]
+                Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:instance/*
+                Condition:
+                  StringEquals: {"aws:ResourceTag/eks:eks-cluster-name": !Split [",", !Ref RepairClusters]}
+              - Effect: Allow
+                Action: [ec2:TerminateInstances]
+                Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:instance/*
+                Condition:
+                  StringEquals: {"aws:ResourceTag/eks:cluster-name": !Split [",", !Ref RepairClusters]}
+              - Effect: Allow
+                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Resource: !GetAtt RepairLogs.Arn
+              - !If
+                - HasKey
+                - Effect: Allow
+                  Action: [kms:Decrypt]
+                  Resource: !Ref KmsKeyArn
+                  Condition:
+                    StringEquals:
+                      kms:ViaService: !Sub dynamodb.${AWS::Region}.amazonaws.com
+                - !Ref AWS::NoValue
+
+  RepairLogs:
+    Type: AWS::Logs::LogGroup
+    Condition: HasRepair
+    Properties:
+      RetentionInDays: !Ref LogRetentionDays
+      KmsKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
+
+  RepairPermission:
+    Type: AWS::Lambda::Permission
+    Condition: HasRepair
+    Properties:
+      FunctionName: !Ref RepairFunction
+      Action: lambda:InvokeFunction
+      Principal: apigateway.amazonaws.com
+      SourceArn: !Sub
+        - arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${Id}/*
+        - Id: !If [IsPublic, !Ref Api, !Ref PrivateApi]
+
+  RepairIntegration:
+    Type: AWS::ApiGatewayV2::Integration
+    Condition: HasPublicRepair
+    Properties:
+      ApiId: !Ref Api
+      IntegrationType: AWS_PROXY
+      IntegrationUri: !GetAtt RepairFunction.Arn
+      PayloadFormatVersion: "2.0"
 
   # The public API
 
@@ -565,6 +692,25 @@ Resources:
       RouteKey: POST /v1/clusters/{cluster}/marks
       AuthorizationType: AWS_IAM
       Target: !Sub integrations/${ApiIntegration}
+
+  NotesRoute:
+    Type: AWS::ApiGatewayV2::Route
+    Condition: IsPublic
+    Properties:
+      ApiId: !Ref Api
+      RouteKey: POST /v1/clusters/{cluster}/notes
+      AuthorizationType: AWS_IAM
+      Target: !Sub integrations/${ApiIntegration}
+
+  # Without repair, the query function answers that it is not enabled.
+  RepairsRoute:
+    Type: AWS::ApiGatewayV2::Route
+    Condition: IsPublic
+    Properties:
+      ApiId: !Ref Api
+      RouteKey: POST /v1/clusters/{cluster}/repairs
+      AuthorizationType: AWS_IAM
+      Target: !Sub ["integrations/${Id}", {Id: !If [HasPublicRepair, !Ref RepairIntegration, !Ref ApiIntegration]}]
 
   ListRoute:
     Type: AWS::ApiGatewayV2::Route
@@ -672,6 +818,20 @@ Resources:
                 type: aws_proxy
                 httpMethod: POST
                 uri: !Sub arn:${AWS::Partition}:apigateway:${AWS::Region}:lambda:path/2015-03-31/functions/${QueryFunction.Arn}/invocations
+          /v1/clusters/{cluster}/notes:
+            post:
+              x-amazon-apigateway-integration:
+                type: aws_proxy
+                httpMethod: POST
+                uri: !Sub arn:${AWS::Partition}:apigateway:${AWS::Region}:lambda:path/2015-03-31/functions/${QueryFunction.Arn}/invocations
+          /v1/clusters/{cluster}/repairs:
+            post:
+              x-amazon-apigateway-integration:
+                type: aws_proxy
+                httpMethod: POST
+                uri: !Sub
+                  - arn:${AWS::Partition}:apigateway:${AWS::Region}:lambda:path/2015-03-31/functions/${Function}/invocations
+                  - Function: !If [HasRepair, !GetAtt RepairFunction.Arn, !GetAtt QueryFunction.Arn]
           /v1/instances:
             get:
               x-amazon-apigateway-integration:
@@ -833,53 +993,48 @@ Resources:
       DashboardBody: !Sub
         - |
           {"widgets": [
-            {"type": "metric", "width": 6, "height": 6, "properties": {
+            {"type": "metric", "properties": {
               "title": "Events by outcome", "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
                 ["Rollcall", "Events", "Stack", "${AWS::StackName}", "Outcome", "merged"],
-                ["Rollcall", "Events", "Stack", "${AWS::StackName}", "Outcome", "duplicate"],
-                ["Rollcall", "Events", "Stack", "${AWS::StackName}", "Outcome", "irrelevant"],
-                ["Rollcall", "Events", "Stack", "${AWS::StackName}", "Outcome", "foreign"],
-                ["Rollcall", "Events", "Stack", "${AWS::StackName}", "Outcome", "malformed"],
-                ["Rollcall", "Events", "Stack", "${AWS::StackName}", "Outcome", "failed"]]}},
-            {"type": "metric", "width": 6, "height": 6, "properties": {
+                ["...", "duplicate"], ["...", "irrelevant"], ["...", "foreign"], ["...", "malformed"], ["...", "failed"]]}},
+            {"type": "metric", "properties": {
               "title": "Event lag, p99 (ms)", "region": "${AWS::Region}", "stat": "p99", "period": 60, "metrics": [
                 ["Rollcall", "EventLag", "Stack", "${AWS::StackName}"]]}},
-            {"type": "metric", "width": 6, "height": 6, "properties": {
+            {"type": "metric", "properties": {
               "title": "Queues", "region": "${AWS::Region}", "stat": "Maximum", "period": 60, "metrics": [
                 ["AWS/SQS", "ApproximateAgeOfOldestMessage", "QueueName", "${Queue.QueueName}"],
                 ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${DeadLetterQueue.QueueName}"]]}},
-            {"type": "metric", "width": 6, "height": 6, "properties": {
+            {"type": "metric", "properties": {
               "title": "Age of the last complete sweep (s)", "region": "${AWS::Region}", "stat": "Maximum", "period": 60, "metrics": [
                 ["Rollcall", "SweepAge", "Stack", "${AWS::StackName}"]]}},
-            {"type": "metric", "width": 6, "height": 6, "properties": {
+            {"type": "metric", "properties": {
               "title": "Drift: what events missed", "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
                 ["Rollcall", "Drift", "Stack", "${AWS::StackName}"]]}},
-            {"type": "metric", "width": 6, "height": 6, "properties": {
+            {"type": "metric", "properties": {
               "title": "Held records", "region": "${AWS::Region}", "stat": "Maximum", "period": 60, "metrics": [
                 ["Rollcall", "HeldRecords", "Stack", "${AWS::StackName}"],
                 ["Rollcall", "OverdueRecords", "Stack", "${AWS::StackName}"]]}},
-            {"type": "metric", "width": 6, "height": 6, "properties": {
+            {"type": "metric", "properties": {
               "title": "Stale zones and unreadable items", "region": "${AWS::Region}", "stat": "Maximum", "period": 60, "metrics": [
                 ["Rollcall", "StaleZones", "Stack", "${AWS::StackName}"],
                 ["Rollcall", "UnreadableItems", "Stack", "${AWS::StackName}"]]}},
-            {"type": "metric", "width": 6, "height": 6, "properties": {
+            {"type": "metric", "properties": {
               "title": "Losses by cause", "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
                 ["Rollcall", "Losses", "Stack", "${AWS::StackName}", "Cause", "spot_interruption"],
-                ["Rollcall", "Losses", "Stack", "${AWS::StackName}", "Cause", "capacity_reservation_interruption"],
-                ["Rollcall", "Losses", "Stack", "${AWS::StackName}", "Cause", "scheduled_change"],
-                ["Rollcall", "Losses", "Stack", "${AWS::StackName}", "Cause", "health_check"],
-                ["Rollcall", "Losses", "Stack", "${AWS::StackName}", "Cause", "scale_in"],
-                ["Rollcall", "Losses", "Stack", "${AWS::StackName}", "Cause", "instance_refresh"],
-                ["Rollcall", "Losses", "Stack", "${AWS::StackName}", "Cause", "terminate_call"],
-                ["Rollcall", "Losses", "Stack", "${AWS::StackName}", "Cause", "instance_shutdown"],
-                ["Rollcall", "Losses", "Stack", "${AWS::StackName}", "Cause", "other"],
-                ["Rollcall", "Losses", "Stack", "${AWS::StackName}", "Cause", "unknown"]]}},
-            {"type": "metric", "width": 6, "height": 6, "properties": {
+                ["...", "capacity_reservation_interruption"], ["...", "scheduled_change"], ["...", "health_check"],
+                ["...", "scale_in"], ["...", "instance_refresh"], ["...", "terminate_call"], ["...", "instance_shutdown"],
+                ["...", "other"], ["...", "repair"], ["...", "node_repair"], ["...", "consolidation"], ["...", "drift"], ["...", "expiry"],
+                ["...", "unknown"]]}},
+            {"type": "metric", "properties": {
+              "title": "Repairs", "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
+                ["Rollcall", "Repairs", "Stack", "${AWS::StackName}", "Outcome", "terminated"],
+                ["...", "refused"], ["...", "failed"]]}},
+            {"type": "metric", "properties": {
               "title": "Errors", "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
                 ["Rollcall", "QueryErrors", "Stack", "${AWS::StackName}"],
                 ["Rollcall", "RefreshFailures", "Stack", "${AWS::StackName}"],
                 ["AWS/ApiGateway", "${ServerErrors}", "${ApiDimension}", "${ApiValue}"]]}},
-            {"type": "metric", "width": 6, "height": 6, "properties": {
+            {"type": "metric", "properties": {
               "title": "Requests", "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
                 ["AWS/ApiGateway", "Count", "${ApiDimension}", "${ApiValue}"],
                 ["AWS/ApiGateway", "${ClientErrors}", "${ApiDimension}", "${ApiValue}"]]}}

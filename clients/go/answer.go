@@ -138,11 +138,23 @@ type Answer struct {
 
 	// Unreadable is true when the reason is [ReasonNeverSeen] only because its record cannot be read.
 	Unreadable bool `json:"unreadable"`
+
+	// FailedChecks names the failing ones of "system", "instance" and "ebs". It is nil while they are not known.
+	FailedChecks []string `json:"failed_checks"`
+	// Hibernation is whether the instance is set up to hibernate.
+	Hibernation Truth `json:"hibernation"`
+	// StateReason is EC2's own code for its stop or its termination.
+	StateReason string `json:"state_reason"`
+	// StoppedAt is set while it is stopped: EC2 had it stopped at this time or later.
+	StoppedAt time.Time `json:"stopped_at,omitzero"`
+	// NodeName comes from a [Note].
+	NodeName    string `json:"node_name"`
+	IPv6Address string `json:"ipv6_address"`
 }
 
 // unshare gives the answer slices of its own, which a caller may change.
 func (a *Answer) unshare() {
-	a.Notices, a.Clusters = slices.Clone(a.Notices), slices.Clone(a.Clusters)
+	a.Notices, a.Clusters, a.FailedChecks = slices.Clone(a.Notices), slices.Clone(a.Clusters), slices.Clone(a.FailedChecks)
 }
 
 // Cause says why an instance is leaving or gone. A newer service may add causes.
@@ -161,6 +173,16 @@ const (
 	CauseRebalance                       Cause = "rebalance"
 	CauseScaleIn                         Cause = "scale_in"
 	CauseTerminateCall                   Cause = "terminate_call"
+	CauseStopCall                        Cause = "stop_call"
+	CauseRepair                          Cause = "repair"
+)
+
+// Karpenter's causes, which a [Note] gives.
+const (
+	CauseConsolidation Cause = "consolidation"
+	CauseDrift         Cause = "drift"
+	CauseExpiry        Cause = "expiry"
+	CauseNodeRepair    Cause = "node_repair"
 )
 
 // Notice is a warning from AWS about an instance. It changes neither truth.

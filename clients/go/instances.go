@@ -82,7 +82,7 @@ const RefusalOtherCluster Refusal = "other_cluster"
 func (c *Client) Mark(ctx context.Context, request MarkRequest) (Batch[MarkAnswer], error) {
 	path := "/v1/marks"
 	if request.Cluster != "" {
-		path = "/v1/clusters/" + url.PathEscape(request.Cluster) + "/marks"
+		path = clusterPath(request.Cluster, "marks")
 	}
 	body := idsRequest{IDs: request.IDs, By: request.By, AgeSeconds: int64(request.Age.Seconds())}
 	return inChunks(ctx, c, path, body, func(a MarkAnswer) string { return a.ID })
@@ -126,7 +126,7 @@ type Filter struct {
 	Unclustered bool
 	// SkipUntagged leaves out of those the instances that a sweep has listed with no cluster tag.
 	SkipUntagged bool
-	// Name is a private DNS name, its first label, or a private address. It implies Gone.
+	// Name is a private DNS name, its first label, an address, or a Node's name from a note. It implies Gone.
 	Name string
 	// Since selects the instances that went at that time or later, oldest first.
 	Since time.Time

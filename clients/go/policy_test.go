@@ -30,11 +30,13 @@ func allowedBy(t *testing.T, file string) *regexp.Regexp {
 
 func TestPoliciesAllowEveryReadAndOnlyOneClustersMarks(t *testing.T) {
 	read, mark := allowedBy(t, "controller-read.json"), allowedBy(t, "controller-mark.json")
+	repair := allowedBy(t, "repair-policy.json")
 	client := clientOver(t, func(request *http.Request) (*http.Response, error) {
 		resource := request.Method + request.URL.Path
-		isRead := !strings.HasSuffix(resource, "/marks")
+		isRead := !strings.HasSuffix(resource, "/marks") && !strings.Contains(resource, "/clusters/")
 		expectEqual(t, "the read policy allows "+resource, read.MatchString(resource), isRead)
 		expectEqual(t, "the mark policy allows "+resource, mark.MatchString(resource), isRead || resource == "POST/v1/clusters/prod/marks")
+		expectEqual(t, "the repair policy allows "+resource, repair.MatchString(resource), resource == "POST/v1/clusters/prod/repairs")
 		return reply(http.StatusForbidden, "")
 	})
 

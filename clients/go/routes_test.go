@@ -25,6 +25,12 @@ func routes(ctx context.Context, c *rollcall.Client) map[string]func() (any, err
 		"POST /v1/has-instance":             func() (any, error) { return c.HasInstance(ctx, someID) },
 		"POST /v1/marks":                    func() (any, error) { return mark("") },
 		"POST /v1/clusters/{cluster}/marks": func() (any, error) { return mark(testbed.Cluster) },
+		"POST /v1/clusters/{cluster}/repairs": func() (any, error) {
+			return c.Repair(ctx, testbed.Cluster, rollcall.RepairRequest{ID: someID, DryRun: true, Why: "test"})
+		},
+		"POST /v1/clusters/{cluster}/notes": func() (any, error) {
+			return c.Notes(ctx, testbed.Cluster, rollcall.Note{ID: someID, NodeName: "node-1", Cause: rollcall.CauseDrift})
+		},
 		"GET /v1/changes": func() (any, error) {
 			return c.ChangesIn(ctx, rollcall.ChangeFilter{Cluster: testbed.Cluster, SkipUntagged: true}, "cursor")
 		},
@@ -71,6 +77,7 @@ func TestAnswersAndHistoryFromTheService(t *testing.T) {
 		State: rollcall.StateRunning, Group: "workers", Lifecycle: "Terminating:Wait",
 		Zone: testbed.Zone, ZoneID: "usw2-az2", Cluster: testbed.Cluster, Clusters: []string{testbed.Cluster}, Purchase: "on_demand",
 		Notices: []rollcall.Notice{{Kind: rollcall.NoticeSpotInterruption}}, Cause: rollcall.CauseSpotInterruption,
+		FailedChecks: []string{}, Hibernation: rollcall.No,
 	}, cmpopts.IgnoreFields(rollcall.Answer{}, "ChangedAt"), cmpopts.IgnoreFields(rollcall.Notice{}, "At"))
 	if instance.Stale || instance.SweptAt.IsZero() || instance.ChangedAt.IsZero() {
 		t.Errorf("after a sweep, got %+v", instance)

@@ -29,6 +29,8 @@ type Status struct {
 	Arrivals []Arrival `json:"arrivals"`
 	// Warnings names the settings that are unsafe outside a test.
 	Warnings []string `json:"warnings"`
+	// StaleZones has the zones that sweeps have stopped reading, each with the last time that one did.
+	StaleZones map[string]time.Time `json:"stale_zones"`
 }
 
 // Arrival says when an event reached the service.

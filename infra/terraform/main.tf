@@ -42,6 +42,7 @@ resource "aws_cloudformation_stack" "this" {
     VpcEndpointIds         = join(",", var.vpc_endpoint_ids)
     KmsKeyArn              = var.kms_key_arn
     PermissionsBoundaryArn = var.permissions_boundary_arn
+    RepairClusters         = join(",", sort(var.repair_clusters))
   }, var.parameters)
 
   depends_on = [aws_s3_object.code]

@@ -30,6 +30,17 @@ variable "clusters" {
   }
 }
 
+variable "repair_clusters" {
+  description = "The clusters whose hung instances the stack may terminate. With none, it is read-only."
+  type        = set(string)
+  default     = []
+
+  validation {
+    condition     = alltrue([for name in var.repair_clusters : can(regex("^[0-9A-Za-z][0-9A-Za-z._-]*$", name))])
+    error_message = "A cluster's name may hold only letters, digits, dots, hyphens and underscores."
+  }
+}
+
 variable "vpc_endpoint_ids" {
   description = "The execute-api VPC endpoints that may call the API. Naming any makes it private."
   type        = list(string)

@@ -85,10 +85,10 @@ async fn with_every_event_lost_the_sweeps_tell_what_ec2_can() {
     world.announce(6, "terminated").await;
 
     let expected = [
-        ("- -", 3),
+        ("- -", 2),
         ("instance_shutdown -", 1),
         ("scheduled_change -", 1),
-        ("spot_interruption -", 1),
+        ("spot_interruption -", 2),
         ("terminate_call -", 1),
     ];
     assert_eq!(losses(&world).await, counts(expected));

@@ -2,6 +2,7 @@
 
 mod api;
 mod backlogs;
+mod conditions;
 mod feed;
 mod format;
 mod incidents;
@@ -10,7 +11,9 @@ mod isolation;
 mod listing;
 mod memory;
 mod network;
+mod notes;
 mod pruning;
+mod repairs;
 mod replies;
 mod reported;
 mod sweeps;

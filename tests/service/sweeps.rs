@@ -242,8 +242,7 @@ async fn writes_that_one_sweep_could_not_make_are_made_by_the_next() {
 async fn status_gives_the_last_report_and_the_settings() {
     let world = World::swept(3).await;
     let (_, status) = world.get("/v1/status").await;
-    let calls =
-        json!({"DescribeAutoScalingGroups": 1, "DescribeInstances": 1, "ListAutoshifts": 1, "ListZonalShifts": 1});
+    let calls = json!({"DescribeAutoScalingGroups": 1, "DescribeInstances": 1, "DescribeInstanceStatus": 3, "ListAutoshifts": 1, "ListZonalShifts": 1});
     assert_eq!((&status["last_sweep"]["added"], &status["last_sweep"]["calls"]), (&json!(3), &calls));
     assert_eq!((&status["shifts"], &status["settings"]["ABSENCE_GRACE"]), (&json!([]), &json!("5m")));
 }

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use rollcall_core::{Cause, Clue, Observation, Settings, State, history::Source};
-use rollcall_testkit::{World, events, id, proxy::Fault};
+use rollcall_core::{Cause, Clue, Observation, Settings, State, history::Source, repair::Policy};
+use rollcall_testkit::{World, events, fleet, id, proxy::Fault};
 use serde_json::{Value, json};
 
-use crate::{format::raw, in_repository};
+use crate::{format::raw, in_repository, repairs};
 
 /// The template, with each short-form function as `{"!Name": …}`.
 fn template() -> Value {
@@ -62,7 +62,7 @@ async fn local_modes_table_has_the_templates_shape() {
 fn every_setting_is_a_parameter_with_the_same_default() {
     let template = template();
     let variables = &template["Globals"]["Function"]["Environment"]["Variables"];
-    for (name, default) in Settings::default().describe() {
+    for (name, default) in Settings::default().describe().into_iter().chain(Policy::default().describe()) {
         assert_eq!(template["Parameters"][text(&variables[&name]["!Ref"])]["Default"], default, "{name}");
     }
 }
@@ -97,8 +97,13 @@ fn named_metrics() -> BTreeSet<Vec<String>> {
         .fold(text(&body[0]).to_owned(), |body, (name, value)| body.replace(&format!("${{{name}}}"), &spelled(value)));
     let dashboard: Value = serde_json::from_str(&body).unwrap();
     let charts = crate::each(&dashboard["widgets"], "properties");
-    let charted =
+    let rows =
         charts.iter().flat_map(|chart| serde_json::from_value::<Vec<Vec<String>>>(chart["metrics"].clone()).unwrap());
+    // `...` stands for the start of the row before.
+    let charted = rows.scan(Vec::new(), |last: &mut Vec<String>, row| {
+        *last = if row[0] == "..." { [&last[..=last.len() - row.len()], &row[1..]].concat() } else { row };
+        Some(last.clone())
+    });
 
     let alarms = resources_of("AWS::CloudWatch::Alarm");
     let alarmed = alarms.iter().map(|alarm| {
@@ -129,7 +134,16 @@ async fn lose_one_instance_to_each_cause(world: &World) {
 
 #[tokio::test]
 async fn the_metrics_that_alarms_and_the_dashboard_name_are_those_emitted() {
-    let world = World::swept(1).await;
+    let world = repairs::repairable(1).await;
+    world
+        .account()
+        .faults
+        .insert("TerminateInstances".to_owned(), fleet::Fault::Fail("UnauthorizedOperation".to_owned()));
+    repairs::ask(&world, 0).await;
+    world.account().faults.clear();
+    for n in [0, 99] {
+        repairs::ask(&world, n).await;
+    }
     world.account().failing.insert("DescribeSubnets", ("UnauthorizedOperation", 0));
     lose_one_instance_to_each_cause(&world).await;
     let event = events::state(&id(1), "running", world.now());
@@ -174,11 +188,75 @@ async fn the_reconcile_role_allows_exactly_the_calls_that_a_sweep_makes() {
     world.account().enrol(0, "Warmed:Stopped");
     world.account().forget([1]);
     world.sweep_for(2).await;
-    let called: BTreeSet<String> = world.account().calls.keys().cloned().collect();
+    assert_eq!(world.account().calls.keys().cloned().collect::<BTreeSet<_>>(), calls_allowed_to("ReconcileRole"));
+}
 
-    let role = &template()["Resources"]["ReconcileRole"]["Properties"];
-    let statements = role["Policies"][0]["PolicyDocument"]["Statement"].as_array().unwrap().iter();
-    let on_the_account = statements.filter(|statement| statement["Resource"] == "*");
-    let actions = on_the_account.flat_map(|statement| statement["Action"].as_array().unwrap());
-    assert_eq!(called, actions.map(|action| text(action).split_once(':').unwrap().1.to_owned()).collect());
+#[tokio::test]
+async fn the_repair_role_allows_exactly_the_calls_that_a_repair_makes() {
+    let world = repairs::repairable(1).await;
+    world.account().calls.clear();
+    world.table.take_calls();
+    repairs::ask(&world, 0).await;
+    assert_eq!(world.account().calls.keys().cloned().collect::<BTreeSet<_>>(), calls_allowed_to("RepairRole"));
+    assert!(world.table.take_calls().iter().all(|call| call.operation != "Query"));
+}
+
+/// Every statement in a resource, whatever its conditions.
+fn statements(value: &Value) -> Vec<&Value> {
+    match value {
+        Value::Object(_) if value["Effect"] == "Allow" => vec![value],
+        Value::Object(fields) => fields.values().flat_map(statements).collect(),
+        Value::Array(items) => items.iter().flat_map(statements).collect(),
+        _ => Vec::new(),
+    }
+}
+
+/// A statement's actions on anything but the stack's own table, queues, logs, key and roles.
+fn actions_on_the_account(statement: &Value) -> Vec<&str> {
+    let action = &statement["Action"];
+    let actions = action.as_array().map_or(vec![action], |all| all.iter().collect()).into_iter().map(text);
+    let is_own = |action: &str| {
+        ["dynamodb:", "sqs:", "logs:", "kms:", "sts:AssumeRole"].iter().any(|own| action.starts_with(own))
+    };
+    actions.filter(|action| !is_own(action)).map(|action| action.split_once(':').unwrap().1).collect()
+}
+
+fn calls_allowed_to(role: &str) -> BTreeSet<String> {
+    statements(&template()["Resources"][role]).into_iter().flat_map(actions_on_the_account).map(str::to_owned).collect()
+}
+
+#[test]
+fn only_the_repair_role_can_change_anything_and_only_for_the_clusters_named() {
+    let template = template();
+    assert_eq!(template["Parameters"]["RepairClusters"]["Default"], "");
+    assert_eq!(template["Conditions"]["HasRepair"], json!({"!Not": [{"!Equals": [{"!Ref": "RepairClusters"}, ""]}]}));
+    assert!(!template.to_string().contains("ManagedPolicyArns"));
+
+    let mut confining_tags = Vec::new();
+    for (name, resource) in template["Resources"].as_object().unwrap() {
+        let is_reading = |action: &&str| action.starts_with("Describe") || action.starts_with("List");
+        for statement in
+            statements(resource).into_iter().filter(|it| !actions_on_the_account(it).iter().all(is_reading))
+        {
+            assert_eq!((name.as_str(), text(&resource["Condition"])), ("RepairRole", "HasRepair"));
+            let (tag, clusters) = statement["Condition"]["StringEquals"].as_object().unwrap().iter().next().unwrap();
+            assert_eq!(*clusters, json!({"!Split": [",", {"!Ref": "RepairClusters"}]}));
+            confining_tags.push(tag.trim_start_matches("aws:ResourceTag/"));
+        }
+    }
+    assert_eq!(confining_tags, ["aws:eks:cluster-name", "eks:eks-cluster-name", "eks:cluster-name"]);
+}
+
+#[test]
+fn with_a_key_every_role_may_use_it_to_write_its_logs() {
+    let policy = &template()["Resources"]["LogsKeyPolicy"]["Properties"];
+    let roles = policy["Roles"].as_array().unwrap();
+    assert_eq!(roles.len(), resources_of("AWS::IAM::Role").len());
+    let via = &statements(policy)[0]["Condition"]["StringEquals"]["kms:ViaService"];
+    assert_eq!(text(&via["!Sub"]), "logs.${AWS::Region}.amazonaws.com");
+}
+
+#[test]
+fn the_template_fits_in_a_request_to_cloudformation() {
+    assert!(std::fs::metadata(in_repository("template.yaml")).unwrap().len() <= 51_200);
 }

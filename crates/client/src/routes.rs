@@ -6,11 +6,12 @@ use rollcall_core::{
     Answer, InstanceId,
     api::{
         AnswersReply, ChangesQuery, ChangesReply, HasInstanceRequest, HistoryReply, ListQuery, ListReply, MAX_IDS,
-        MarkRequest, MarksReply, SecurityGroupsReply, StatusReply, SubnetsReply,
+        MAX_NODE_NAME_CHARS, MAX_NOTES, MarkRequest, MarksReply, NotesReply, NotesRequest, RepairReply, RepairRequest,
+        SecurityGroupsReply, StatusReply, SubnetsReply,
     },
     network::Selector,
     node::Node,
-    profile::{address_in, first_label},
+    profile::{canonical_name, first_label},
 };
 
 use crate::{Client, Error};
@@ -23,7 +24,7 @@ impl Client {
     /// One answer for each ID, in order. The reply is stale if any part of it was.
     pub async fn answers(&self, ids: &[String]) -> Result<AnswersReply, Error> {
         let mut whole: Option<AnswersReply> = None;
-        for ids in batches(ids) {
+        for ids in batches(ids, MAX_IDS) {
             let mut reply: AnswersReply =
                 self.post(&["has-instance"], &HasInstanceRequest { ids: ids.to_vec() }).await?;
             if !reply.answers.iter().map(|answer| &answer.id).eq(ids) {
@@ -43,13 +44,28 @@ impl Client {
     pub async fn mark(&self, request: &MarkRequest, cluster: Option<&str>) -> Result<MarksReply, Error> {
         let path = cluster.map_or(vec!["marks"], |cluster| vec!["clusters", cluster, "marks"]);
         let (mut answers, mut last) = (Vec::new(), None);
-        for ids in batches(&request.ids) {
+        for ids in batches(&request.ids, MAX_IDS) {
             let batch = MarkRequest { ids: ids.to_vec(), by: request.by.clone(), age_seconds: request.age_seconds };
             let mut reply: MarksReply = self.post(&path, &batch).await?;
             answers.append(&mut reply.answers);
             last = Some(reply);
         }
         Ok(MarksReply { answers, ..last.expect("there is always a batch") })
+    }
+
+    /// Asks the stack to terminate one of the cluster's instances. A refusal is a reply, not an error.
+    pub async fn repair(&self, cluster: &str, request: &RepairRequest) -> Result<RepairReply, Error> {
+        self.post(&["clusters", cluster, "repairs"], request).await
+    }
+
+    pub async fn notes(&self, cluster: &str, request: &NotesRequest) -> Result<NotesReply, Error> {
+        let mut noted = 0;
+        for notes in batches(&request.notes, MAX_NOTES) {
+            let reply: NotesReply =
+                self.post(&["clusters", cluster, "notes"], &NotesRequest::new(notes.to_vec())).await?;
+            noted += reply.noted;
+        }
+        Ok(NotesReply::new(noted))
     }
 
     pub async fn history(&self, id: &InstanceId) -> Result<HistoryReply, Error> {
@@ -83,10 +99,9 @@ impl Client {
     /// The instances, live or gone, that have had one of a Node's names or addresses.
     pub async fn namesakes(&self, node: &Node) -> Result<Vec<Answer>, Error> {
         // An address and the names made from it all find the same instances.
-        let keys = node.names().filter_map(|name| {
-            let by_id = || first_label(name).parse().ok().map(|id: InstanceId| id.to_string());
-            address_in(name).map(|address| address.to_string()).or_else(by_id)
-        });
+        let key =
+            |name| first_label(name).parse().map_or_else(|_| canonical_name(name), |id: InstanceId| id.to_string());
+        let keys = node.names().map(key).filter(|key| !key.is_empty() && key.chars().count() <= MAX_NODE_NAME_CHARS);
         let mut answers = Vec::new();
         for name in keys.collect::<BTreeSet<_>>() {
             answers.extend(self.list(ListQuery { name: Some(name), ..ListQuery::default() }, drop).await?.answers);
@@ -107,7 +122,7 @@ impl Client {
     }
 }
 
-/// No IDs still make one request, which shows whether the route is allowed.
-fn batches(ids: &[String]) -> impl Iterator<Item = &[String]> {
-    ids.chunks(MAX_IDS).chain(ids.is_empty().then_some(ids))
+/// No items still make one request, which shows whether the route is allowed.
+fn batches<T>(items: &[T], size: usize) -> impl Iterator<Item = &[T]> {
+    items.chunks(size).chain(items.is_empty().then_some(items))
 }

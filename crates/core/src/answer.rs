@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 use crate::{
     Facts, IdError, InstanceId, Reason, Span, Time,
     entry::Entry,
-    profile::{address_in, first_label},
+    profile::{address_in, canonical_name, first_label},
 };
 
 /// What Rollcall says about one ID.
@@ -35,12 +35,16 @@ impl Answer {
         }
     }
 
-    /// Is `name` its private address, its private DNS name, or that name under another domain or none?
+    /// Is `name` one of its addresses, its Node's name, or its private DNS name under any domain or none?
     pub fn has_name(&self, name: &str) -> bool {
         let is_own_label = |own: &str| first_label(own).eq_ignore_ascii_case(first_label(name.trim()));
         self.facts.private_dns_name.as_deref().is_some_and(is_own_label)
             || self.instance_id.as_ref().is_some_and(|id| is_own_label(id.as_str()))
             || address_in(name).is_some_and(|address| self.facts.address() == Some(address))
+            || [&self.facts.node_name, &self.facts.ipv6_address]
+                .into_iter()
+                .flatten()
+                .any(|own| canonical_name(own) == canonical_name(name))
     }
 
     /// The answer for an instance whose item cannot be read.

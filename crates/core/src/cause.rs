@@ -17,6 +17,8 @@ const LATEST_CALL: Span = Span::minutes(1);
 
 const CLUES_PER_SOURCE: usize = 8;
 
+const LAUNCH_ERRORS: [&str; 5] = [".Insufficient", ".InternalError", ".Invalid", ".Unsupported", "LimitExceeded"];
+
 open_set! { growing
     /// Why an instance is leaving or gone. Of several causes, the one listed first is the root.
     pub enum Cause {
@@ -25,11 +27,20 @@ open_set! { growing
         ScheduledChange = "scheduled_change",
         LaunchFailure = "launch_failure",
         InstanceShutdown = "instance_shutdown",
+        /// Rollcall terminated it, because its kubelet was silent.
+        Repair = "repair",
+        /// Karpenter's own repair.
+        NodeRepair = "node_repair",
         HealthCheck = "health_check",
         InstanceRefresh = "instance_refresh",
         MaxLifetime = "max_lifetime",
         Rebalance = "rebalance",
         ScaleIn = "scale_in",
+        Consolidation = "consolidation",
+        Drift = "drift",
+        Expiry = "expiry",
+        /// It was stopped or hibernated by a call, and never ran again.
+        StopCall = "stop_call",
         TerminateCall = "terminate_call",
     }
 }
@@ -48,6 +59,12 @@ impl Cause {
             Self::MaxLifetime => "its group's maximum instance lifetime",
             Self::Rebalance => "its group's rebalancing",
             Self::ScaleIn => "a scale-in",
+            Self::Repair => "Rollcall's repair of its silent Node",
+            Self::NodeRepair => "Karpenter's node repair",
+            Self::Consolidation => "Karpenter's consolidation",
+            Self::Drift => "drift from its NodePool or EC2NodeClass",
+            Self::Expiry => "its NodeClaim's expiry",
+            Self::StopCall => "a stop call",
             Self::TerminateCall => "a terminate call",
             Self::Other(name) => name.as_str(),
         }
@@ -60,20 +77,33 @@ impl Cause {
             "Server.ScheduledStop" => Self::ScheduledChange,
             "Client.InstanceInitiatedShutdown" => Self::InstanceShutdown,
             "Client.UserInitiatedShutdown" => Self::TerminateCall,
-            "Server.InsufficientInstanceCapacity"
-            | "Server.InternalError"
-            | "Client.InternalError"
-            | "Client.InvalidSnapshot.NotFound"
-            | "Client.VolumeLimitExceeded" => Self::LaunchFailure,
+            "Client.UserInitiatedHibernate" => Self::StopCall,
+            // EC2 passes on the error of whatever the launch needed, such as `Client.InvalidKMSKey.InvalidState`.
+            _ if LAUNCH_ERRORS.iter().any(|part| code.contains(part)) => Self::LaunchFailure,
             _ => return None,
         })
     }
 
+    /// From the same code, for an instance that is stopping or stopped.
+    pub fn from_stop_reason(code: &str) -> Option<Self> {
+        Self::from_state_reason(code).map(|cause| if cause == Self::TerminateCall { Self::StopCall } else { cause })
+    }
+
+    /// Can a note give it? The others rest on AWS's word, or the stack's own.
+    pub fn is_karpenters(self) -> bool {
+        matches!(self, Self::NodeRepair | Self::Consolidation | Self::Drift | Self::Expiry)
+    }
+
     /// From the `Cause` of an Auto Scaling activity, which is prose.
     pub fn from_activity(text: &str) -> Option<Self> {
-        const PHRASES: [(&str, Option<Cause>); 14] = [
+        const PHRASES: [(&str, Option<Cause>); 19] = [
             // The group only noticed that something else had ended the instance.
             ("been terminated or stopped", None),
+            ("capacity block", Some(Cause::CapacityReservationInterruption)),
+            ("capacity reservation", Some(Cause::CapacityReservationInterruption)),
+            ("launch failure", Some(Cause::LaunchFailure)),
+            ("max instance lifetime", Some(Cause::MaxLifetime)),
+            ("warm pool size", Some(Cause::ScaleIn)),
             ("interruption notice", Some(Cause::SpotInterruption)),
             ("rebalance recommendation", Some(Cause::Rebalance)),
             ("balanc", Some(Cause::Rebalance)),
@@ -148,7 +178,8 @@ impl Clues {
         marks_count_from: Option<Time>,
     ) -> impl Iterator<Item = &Clue> + Clone {
         self.0.iter().filter(move |clue| {
-            let is_late = clue.caller.is_some() && ended_at.is_some_and(|at| clue.at > at + LATEST_CALL);
+            let is_call = clue.caller.is_some() || clue.cause == Some(Cause::Repair);
+            let is_late = is_call && ended_at.is_some_and(|at| clue.at > at + LATEST_CALL);
             let is_void = clue.source == Source::Mark && Some(clue.at) < marks_count_from;
             !is_late && !is_void
         })
@@ -160,30 +191,34 @@ impl Clues {
     }
 }
 
-/// The root cause among the clues dated `since` or later, and the warnings given in that time.
+/// The root cause among the clues dated `since` or later, and the `others` that the record gives.
 ///
 /// A retirement is announced weeks ahead. While it is pending it explains an end that is otherwise
 /// only a call or a failed check, but not a scale-in that happened to come first.
 pub(crate) fn root_cause<'a>(
     mut clues: impl Iterator<Item = &'a Clue> + Clone,
     since: Time,
-    warned: impl Iterator<Item = Cause>,
+    others: impl Iterator<Item = Cause>,
     may_retire: bool,
 ) -> Option<Cause> {
     let recent = clues.clone().filter(|clue| clue.at >= since).filter_map(|clue| clue.cause);
     let is_retiring = may_retire && clues.any(|clue| clue.cause == Some(Cause::ScheduledChange));
-    match recent.chain(warned).min() {
-        None | Some(Cause::TerminateCall | Cause::HealthCheck) if is_retiring => Some(Cause::ScheduledChange),
+    match recent.chain(others).min() {
+        None | Some(Cause::TerminateCall | Cause::StopCall | Cause::HealthCheck) if is_retiring => {
+            Some(Cause::ScheduledChange)
+        }
         root => root,
     }
 }
 
-/// The first caller that CloudTrail named since then, or else the first that made a mark. Later
-/// calls are consequences: a group terminates with its own role what somebody else asked it to.
+/// Who asked for a repair since then, or else the first caller that CloudTrail named, or else the first that
+/// made a mark. Later calls are consequences: a group or the stack terminates what somebody else asked it to.
 pub(crate) fn first_caller<'a>(clues: impl Iterator<Item = &'a Clue>, since: Time) -> Option<&'a str> {
-    let callers = clues.filter(|clue| clue.at >= since).filter_map(|clue| Some((clue.caller.as_deref()?, clue.source)));
-    let first = callers
-        .min_by_key(|&(caller, source)| (caller.contains("/AWSServiceRoleForAutoScaling"), source == Source::Mark));
+    let callers = clues.filter(|clue| clue.at >= since).filter_map(|clue| Some((clue.caller.as_deref()?, clue)));
+    let first = callers.min_by_key(|&(caller, clue)| {
+        let is_group = caller.contains("/AWSServiceRoleForAutoScaling");
+        (clue.cause != Some(Cause::Repair), is_group, clue.source == Source::Mark)
+    });
     first.map(|(caller, _)| caller)
 }
 
@@ -205,6 +240,10 @@ mod tests {
             ("an EC2 instance rebalance recommendation", Some("rebalance")),
             ("an EC2 health check indicating it has been terminated or stopped", None),
             ("an EC2 scheduled reboot", Some("scheduled_change")),
+            ("an EBS volume health check failure", Some("health_check")),
+            ("a launch failure", Some("launch_failure")),
+            ("a Capacity Reservation interruption notice", Some("capacity_reservation_interruption")),
+            ("a difference between desired and actual warm pool size", Some("scale_in")),
             ("something new", None),
         ] {
             let text =

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Membership, Observation, Record, Span, Time,
+    Facts, Membership, Observation, Record, Span, Time,
     history::{History, Moment, Source},
     time::CLOCK_SKEW,
 };
@@ -53,6 +53,7 @@ pub struct Proposal {
 }
 
 /// The first release's name for a [`Proposal`].
+#[deprecated(note = "use `Proposal`")]
 pub type Change = Proposal;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -117,9 +118,11 @@ pub fn apply(stored: Option<&Stored>, proposals: &[Proposal], now: Time, tombsto
     let only_gained_profile = awaited_profile
         && record.clusters().is_some_and(|clusters| clusters.len() <= 1)
         && !record.awaits_profile()
-        && facts.deciding() == facts_before.deciding();
+        && !facts.deciding().is_news_after(&facts_before.deciding());
     let (changed_at, is_unannounced) = match previous {
-        Some(entry) if current.is_some() && facts == facts_before => (entry.changed_at, entry.is_unannounced),
+        Some(entry) if current.is_some() && !facts.is_news_after(&facts_before) => {
+            (entry.changed_at, entry.is_unannounced)
+        }
         Some(entry) if only_gained_profile => (entry.changed_at, true),
         // Clients order an instance's answers by this, so it must advance even if clocks disagree.
         Some(entry) => (now.max(entry.changed_at + Span::MILLISECOND), false),
@@ -157,6 +160,9 @@ fn admit(record: &mut Record, history: &mut History, mut observation: Observatio
             record.forget_void_first_mark();
             before.mark().is_some()
         }
+        Observation::Noted { at, node_name, cause } if record.has_note(*at, node_name, *cause) => {
+            return Effect::Redundant;
+        }
         Observation::Explained(clue) => clue.source == Source::Mark && Some(clue.at) > before.mark().map(|mark| mark.0),
         _ => false,
     };
@@ -186,14 +192,21 @@ fn lapse_repeated_marks(before: &Record, record: &mut Record, read: &Observation
 
 /// Would this read change a fact, an answer or the absence clock? If not, it is not worth a write.
 pub(crate) fn is_news(record: &Record, read: &Observation) -> bool {
-    if matches!(read, Observation::Described { profile, .. } if record.profile() == Some(profile)) {
-        return false;
+    match read {
+        Observation::Described { profile, .. } if record.profile() == Some(profile) => return false,
+        Observation::Checked { failed, .. } => return record.failed_checks() != failed.as_deref(),
+        Observation::StopReason { code, .. } => return record.stop_reason() != code.as_deref(),
+        Observation::EndReason { code, .. } => return record.end_reason() != Some(code),
+        Observation::Listed { as_of, .. } if record.awaits_stop_date(*as_of) => return true,
+        _ => {}
     }
     let mut merged = record.clone();
     merged.merge(read);
+    // Each listing of a stopped instance would date its stop afresh.
+    let undated = |record: &Record| Facts { stopped_at: None, ..record.facts() };
     merged.missing_since() != record.missing_since()
         || renews_departure(record, read)
-        || merged.facts() != record.facts()
+        || undated(&merged) != undated(record)
 }
 
 /// A long drain is dated afresh halfway through each grace, so that one stale read cannot end it.

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    Cause, Lifecycle, Membership, NoticeKind, Profile, Purchase, Reason, Record, State, Time, profile::address_in,
+    Cause, Check, Lifecycle, Membership, NoticeKind, Profile, Purchase, Reason, Record, State, Time,
+    profile::address_in,
 };
 
 /// The part of an answer that observations alone decide. Unknown facts are null.
@@ -69,12 +70,47 @@ pub struct Facts {
     #[serde(default)]
     #[schema(required)]
     pub unreadable: bool,
+    /// The status checks that it fails. Null unless the last sweep could read them.
+    #[schema(required)]
+    pub failed_checks: Option<Vec<Check>>,
+    /// Is it set up to hibernate?
+    #[schema(required)]
+    pub hibernation: Option<bool>,
+    /// EC2's own code for its stop or its termination.
+    #[schema(required)]
+    pub state_reason: Option<String>,
+    /// While it is `stopped`: EC2 had it stopped at this time or later.
+    #[schema(required)]
+    pub stopped_at: Option<Time>,
+    /// Its Node's name, from a note.
+    #[schema(required)]
+    pub node_name: Option<String>,
+    #[schema(required)]
+    pub ipv6_address: Option<String>,
 }
 
 impl Facts {
     /// Its private IPv4 address.
     pub fn address(&self) -> Option<Ipv4Addr> {
         [&self.private_ip, &self.private_dns_name].into_iter().flatten().find_map(|name| address_in(name))
+    }
+
+    pub fn fails_a_check(&self) -> bool {
+        self.failed_checks.as_ref().is_some_and(|failed| !failed.is_empty())
+    }
+
+    /// Should the feed tell of the change from `before`? Not of details that the whole fleet gains or loses at
+    /// once, after an upgrade or while the status checks cannot be read: the next change carries those.
+    pub(crate) fn is_news_after(&self, before: &Self) -> bool {
+        let mut before = before.clone();
+        if !before.fails_a_check() && !self.fails_a_check() {
+            before.failed_checks.clone_from(&self.failed_checks);
+        }
+        if self.stopped_at.is_none() {
+            before.hibernation = before.hibernation.or(self.hibernation);
+        }
+        before.ipv6_address = before.ipv6_address.or_else(|| self.ipv6_address.clone());
+        before != *self
     }
 
     /// The facts that can decide something, without those that only describe or explain.
@@ -89,6 +125,7 @@ impl Facts {
             clusters: None,
             cause: None,
             caused_by: None,
+            state_reason: None,
             ..self.clone()
         }
     }
@@ -138,6 +175,12 @@ impl Record {
             cause: self.cause(),
             caused_by: self.caused_by(),
             unreadable: false,
+            failed_checks: self.failed_checks().map(<[Check]>::to_vec),
+            hibernation: profile.hibernation,
+            state_reason: self.state_reason().map(str::to_owned),
+            stopped_at: self.stopped_at(),
+            node_name: self.node_name().map(str::to_owned),
+            ipv6_address: profile.ipv6_address.clone(),
         }
     }
 }

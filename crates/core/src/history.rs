@@ -4,7 +4,13 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub use crate::source::Source;
-use crate::{Clue, Facts, Movement, Observation, Stage, Time};
+use crate::{Cause, Clue, Facts, Movement, Observation, Stage, Time, check};
+
+const NOTE: &str = "note";
+const REPAIR: &str = "repair";
+
+/// The lines that a cluster can add at will, by their first word, and how many of each are kept.
+const RATIONED: [(&str, usize); 2] = [(NOTE, 2), (REPAIR, 6)];
 
 impl Source {
     pub fn of(observation: &Observation) -> Self {
@@ -13,10 +19,13 @@ impl Source {
             O::State { .. } | O::Group { .. } | O::Notice { .. } | O::NoticeEnded { .. } | O::TerminateCall { .. } => {
                 Self::Event
             }
-            O::Mark { .. } | O::LateMark { .. } => Self::Mark,
+            O::Mark { .. } | O::LateMark { .. } | O::Noted { .. } | O::RepairAsked { .. } => Self::Mark,
             O::Explained(clue) => clue.source,
             O::Listed { .. }
             | O::Described { .. }
+            | O::Checked { .. }
+            | O::StopReason { .. }
+            | O::EndReason { .. }
             | O::Missing { .. }
             | O::Held { .. }
             | O::Absent { .. }
@@ -35,7 +44,7 @@ pub struct Moment {
     /// Who asked for the termination.
     #[schema(required)]
     pub by: Option<String>,
-    /// Auto Scaling's stated cause.
+    /// Auto Scaling's stated cause, or the reason given for a repair.
     #[schema(required)]
     pub cause: Option<String>,
 }
@@ -68,6 +77,24 @@ impl Moment {
             Observation::Mark { by, .. } | Observation::LateMark { by, .. } => {
                 author = Some(by.clone());
                 "marked as leaving".to_owned()
+            }
+            Observation::Checked { .. } => match (before.fails_a_check(), after.failed_checks.as_deref()) {
+                (true, Some([])) => "fails no status check".to_owned(),
+                (_, None | Some([])) => return None,
+                (_, Some(failed)) => format!("fails status checks: {}", check::in_words(failed)),
+            },
+            Observation::StopReason { code, .. } => format!("EC2 gave the reason for its stop as {}", code.as_ref()?),
+            // A code that names a cause has that cause's line.
+            Observation::EndReason { code, .. } if Cause::from_state_reason(code).is_some() => return None,
+            Observation::EndReason { code, .. } => format!("EC2 gave the reason as {code}"),
+            Observation::Noted { node_name, cause: None, .. } => format!("{NOTE}: Node {node_name:?} is leaving"),
+            Observation::Noted { node_name, cause: Some(cause), .. } => {
+                format!("{NOTE}: Node {node_name:?} is leaving, for {cause}")
+            }
+            Observation::RepairAsked { by, why, refused, .. } => {
+                (author, stated_cause) = (by.clone(), why.clone());
+                refused
+                    .map_or(format!("{REPAIR} asked for"), |refusal| format!("{REPAIR} refused ({refusal}), asked for"))
             }
             Observation::Listed { .. } => describe_read(before, after),
             Observation::Missing { .. } => "missing from EC2; absence clock started".to_owned(),
@@ -129,6 +156,9 @@ impl History {
 
     /// Returns whether the moment was new, and recent enough to keep.
     pub(crate) fn insert(&mut self, moment: Moment) -> bool {
+        if !self.make_room_for(&moment) {
+            return false;
+        }
         let is_full = self.0.len() >= Self::LIMIT;
         if self.0.contains(&moment) || is_full && moment.at <= self.0[0].at {
             return false;
@@ -137,6 +167,21 @@ impl History {
             self.0.remove(0);
         }
         self.0.insert(self.0.partition_point(|kept| kept.at <= moment.at), moment);
+        true
+    }
+
+    /// Keeps rationed lines from pushing out the others. One that only repeats the last of its kind gets no room.
+    fn make_room_for(&mut self, moment: &Moment) -> bool {
+        let Some((word, most)) = RATIONED.into_iter().find(|(word, _)| moment.what.starts_with(word)) else {
+            return true;
+        };
+        let alike: Vec<usize> = (0..self.0.len()).filter(|&index| self.0[index].what.starts_with(word)).collect();
+        if alike.last().is_some_and(|&last| (&self.0[last].what, &self.0[last].by) == (&moment.what, &moment.by)) {
+            return false;
+        }
+        if alike.len() >= most {
+            self.0.remove(alike[0]);
+        }
         true
     }
 }

@@ -21,6 +21,7 @@
 mod answer;
 pub mod api;
 mod cause;
+mod check;
 pub mod cursor;
 pub mod entry;
 pub mod event;
@@ -35,8 +36,10 @@ mod open_set;
 pub mod profile;
 mod reason;
 mod record;
+pub mod repair;
 pub mod schedule;
 pub mod settings;
+pub mod silence;
 mod source;
 mod state;
 pub mod sweep;
@@ -47,6 +50,7 @@ mod wildcard;
 
 pub use answer::{Answer, Heard};
 pub use cause::{Cause, Clue};
+pub use check::Check;
 pub use facts::{Facts, Notice};
 pub use id::{IdError, InstanceId};
 pub use notice::NoticeKind;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Clue, Lifecycle, NoticeKind, Profile, State, Time};
+use crate::{Cause, Check, Clue, Lifecycle, NoticeKind, Profile, State, Time, repair::RepairRefusal};
 
 /// One thing learned about one instance, from an event, a mark or a sweep.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -38,6 +38,16 @@ pub enum Observation {
     Absent { at: Time, as_of: Time },
     /// Nothing but a mark ever attested the instance, and its grace has run out.
     MarkLapsed { at: Time, marked_at: Time },
+    /// A sweep read which status checks it fails, or could not.
+    Checked { at: Time, failed: Option<Vec<Check>> },
+    /// A sweep read EC2's code for its stop, or saw it running again.
+    StopReason { at: Time, code: Option<String> },
+    /// A sweep read EC2's code for its termination.
+    EndReason { at: Time, code: String },
+    /// A cluster said what its Node is called, and perhaps why Karpenter is removing it.
+    Noted { at: Time, node_name: String, cause: Option<Cause> },
+    /// A cluster asked for its termination. This goes in the history only.
+    RepairAsked { at: Time, by: Option<String>, why: Option<String>, refused: Option<RepairRefusal> },
 }
 
 impl Observation {
@@ -56,6 +66,11 @@ impl Observation {
             | Self::Missing { at }
             | Self::Held { at }
             | Self::Absent { at, .. }
+            | Self::Checked { at, .. }
+            | Self::StopReason { at, .. }
+            | Self::EndReason { at, .. }
+            | Self::Noted { at, .. }
+            | Self::RepairAsked { at, .. }
             | Self::MarkLapsed { at, .. } => at,
         }
     }

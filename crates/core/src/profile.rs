@@ -1,6 +1,6 @@
 //! What an instance is, as EC2 lists it. None of it decides an answer.
 
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, Ipv6Addr};
 
 use serde::{Deserialize, Serialize};
 
@@ -9,6 +9,10 @@ use crate::{Time, open_set::open_set, text::clip};
 /// EC2 allows 50 tags, but no real instance is in this many clusters, and an item's size is limited.
 const MAX_CLUSTERS: usize = 16;
 const MAX_TAG_CHARS: usize = 256;
+
+/// The tags that name a Karpenter NodePool, the first choice first.
+pub(crate) const NODE_POOL_TAGS: [&str; 3] =
+    ["karpenter.sh/nodepool", "eks:kubernetes-node-pool-name", "karpenter.sh/provisioner-name"];
 
 open_set! { growing
     /// How an instance was bought.
@@ -45,19 +49,21 @@ pub struct Profile {
     /// The first choice comes first.
     #[serde(rename = "in", skip_serializing_if = "Vec::is_empty")]
     pub clusters: Vec<String>,
+    #[serde(rename = "hib", skip_serializing_if = "Option::is_none")]
+    pub hibernation: Option<bool>,
+    #[serde(rename = "ip6", skip_serializing_if = "Option::is_none")]
+    pub ipv6_address: Option<String>,
 }
 
 impl Profile {
     /// The part of a profile that tags give.
     pub fn from_tags<'a>(tags: impl Iterator<Item = (&'a str, &'a str)> + Clone) -> Self {
-        const POOL_TAGS: [&str; 4] = [
-            "karpenter.sh/nodepool",
-            "eks:kubernetes-node-pool-name",
-            "karpenter.sh/provisioner-name",
-            "eks:nodegroup-name",
-        ];
         let value_of = |wanted: &&str| tags.clone().find(|(key, value)| key == wanted && !value.is_empty());
-        let pool = POOL_TAGS.iter().find_map(value_of).map(|(_, name)| clip(name, MAX_TAG_CHARS));
+        let pool = NODE_POOL_TAGS
+            .iter()
+            .chain(&["eks:nodegroup-name"])
+            .find_map(value_of)
+            .map(|(_, name)| clip(name, MAX_TAG_CHARS));
 
         let mut ranked: Vec<_> = tags.filter_map(cluster_in_tag).collect();
         ranked.sort_unstable();
@@ -72,13 +78,19 @@ impl Profile {
 
     /// EC2 drops a terminated instance's name and address.
     pub(crate) fn has_name(&self) -> bool {
-        self.private_ip.is_some() || self.private_dns_name.is_some()
+        self.private_ip.is_some() || self.private_dns_name.is_some() || self.ipv6_address.is_some()
     }
 }
 
 /// The cluster that an instance's tags name. Where they disagree, the tag that EKS controls wins.
 pub fn cluster_from_tags<'a>(tags: impl IntoIterator<Item = (&'a str, &'a str)>) -> Option<&'a str> {
     tags.into_iter().filter_map(cluster_in_tag).min().map(|(_, name)| name)
+}
+
+/// The cluster that the tags give an instance to, if they name no other and do more than share it.
+pub(crate) fn sole_owner<'a>(tags: impl Iterator<Item = (&'a str, &'a str)> + Clone) -> Option<&'a str> {
+    let owner = cluster_from_tags(tags.clone().filter(|&(_, value)| value != "shared"))?;
+    tags.filter_map(cluster_in_tag).all(|(_, name)| name == owner).then_some(owner)
 }
 
 /// The cluster that one tag names, after its rank. The lowest rank is the first choice.
@@ -102,6 +114,13 @@ fn cluster_in_tag<'a>((key, value): (&'a str, &'a str)) -> Option<(u8, &'a str)>
 pub fn address_in(name: &str) -> Option<Ipv4Addr> {
     let name = name.trim().to_ascii_lowercase();
     name.parse().ok().or_else(|| first_label(&name).strip_prefix("ip-")?.replace('-', ".").parse().ok())
+}
+
+/// The one spelling under which a name or an address is looked up.
+pub fn canonical_name(name: &str) -> String {
+    let ipv6 = || name.trim().trim_matches(['[', ']']).parse().ok().map(|address: Ipv6Addr| address.to_string());
+    let address = address_in(name).map(|address| address.to_string()).or_else(ipv6);
+    address.unwrap_or_else(|| name.trim().trim_end_matches('.').to_ascii_lowercase())
 }
 
 /// A DNS name without its domain, which a VPC's DHCP options can change.

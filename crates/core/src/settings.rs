@@ -64,6 +64,15 @@ impl Settings {
         Ok(settings)
     }
 
+    /// Like [`Settings::read`], except that one which cannot be read takes its default too.
+    pub(crate) fn read_leniently(texts: &BTreeMap<String, String>) -> Self {
+        let mut settings = Self::default();
+        for (name, field) in settings.fields() {
+            let _: Option<Result<(), Problem>> = texts.get(name).map(|text| field.set(text.trim()));
+        }
+        settings
+    }
+
     /// Each setting by name, written so that [`Settings::read`] reads it back.
     pub fn describe(mut self) -> BTreeMap<String, String> {
         self.fields().into_iter().map(|(name, field)| (name.to_owned(), field.text())).collect()

@@ -24,6 +24,19 @@ impl State {
         self.is_terminated() || self.0 == "shutting-down"
     }
 
+    pub fn is_running(&self) -> bool {
+        self.0 == "running"
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.0 == "stopped"
+    }
+
+    /// Stopping or stopped.
+    pub(crate) fn is_halted(&self) -> bool {
+        self.is_stopped() || self.0 == "stopping"
+    }
+
     fn rank(&self) -> Option<usize> {
         Self::KNOWN.iter().position(|known| *known == self.as_str())
     }
@@ -41,6 +54,11 @@ impl Lifecycle {
 
     pub fn is_warmed(&self) -> bool {
         self.0.starts_with("Warmed:")
+    }
+
+    /// Its group would launch nothing in its place.
+    pub fn is_set_aside(&self) -> bool {
+        self.is_warmed() || self.0.ends_with("Standby") || self.0.starts_with("Detach")
     }
 
     /// The group itself believes that the machine is gone.

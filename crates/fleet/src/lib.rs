@@ -1,4 +1,4 @@
-//! Rollcall's view of EC2, Auto Scaling and ARC. It only ever describes and lists.
+//! Rollcall's view of EC2, Auto Scaling and ARC. It only describes and lists, but for `terminate`.
 //!
 //! This crate makes single calls and translates their replies. What to call, and what a reply proves,
 //! is decided by [`rollcall_core::sweep::reader`].
@@ -9,21 +9,23 @@ mod instances;
 mod network;
 mod shifts;
 mod slim;
+mod terminate;
 
 use std::time::Duration;
 
 use aws_config::{SdkConfig, retry::RetryConfig, timeout::TimeoutConfig};
+use aws_sdk_ec2::config::retry::{RetryPartition, TokenBucket};
 use rollcall_core::{
     InstanceId, Span, State,
     network::{SecurityGroup, Subnet},
     sweep::{
-        Shift,
-        reader::{self, Aws, Call, FleetError, Group, Instance, InstanceQuery, Member, Reply, ShiftListing},
+        Fleet, Shift, SurveyRequest,
+        reader::{
+            self, Aws, Call, FleetError, Group, Instance, InstanceQuery, Member, Reply, ShiftListing, SurveyOutcome,
+        },
     },
     text::clip,
 };
-use rollcall_service::reconcile::{Fleet, SurveyOutcome, SurveyRequest};
-use rollcall_table::unmetered_retries;
 
 use calls::Calls;
 
@@ -43,11 +45,11 @@ impl AwsFleet {
             .connect_timeout(Duration::from_secs(3))
             .operation_attempt_timeout(Duration::from_secs(45));
         let config = &config.to_builder().retry_config(retries).timeout_config(timeouts.build()).build();
+        // The SDK's own budget of retries never refills. Attempts and deadlines bound them instead.
+        let unmetered = RetryPartition::custom("rollcall-fleet").token_bucket(TokenBucket::unlimited()).build();
         macro_rules! client {
             ($sdk:ident) => {
-                $sdk::Client::from_conf(
-                    $sdk::config::Builder::from(config).retry_partition(unmetered_retries()).build(),
-                )
+                $sdk::Client::from_conf($sdk::config::Builder::from(config).retry_partition(unmetered.clone()).build())
             };
         }
         Self {
@@ -107,7 +109,11 @@ impl Fleet for AwsFleet {
         let SurveyRequest { live, resume, bookmarks, read_shifts, deadline } = request;
         let session = self.session();
         let time = deadline.saturating_duration_since(session.calls.started).into();
-        let outcome = reader::survey(&session, live, (resume, bookmarks), read_shifts, time).await;
+        let (mut outcome, checks) = tokio::join!(
+            reader::survey(&session, live, (resume, bookmarks), read_shifts, time),
+            reader::failed_checks(|check, call| session.failing(check, call), time),
+        );
+        outcome.survey.failed_checks = checks.map_err(|error| outcome.errors.push(error)).ok();
         SurveyOutcome { calls: session.calls.made.take(), attempts: session.calls.attempted.take(), ..outcome }
     }
 

@@ -3,7 +3,7 @@
 use std::{env, time::Duration};
 
 use aws_config::{BehaviorVersion, SdkConfig, environment::EnvironmentVariableCredentialsProvider};
-use rollcall_core::{Settings, event::Home};
+use rollcall_core::{Settings, event::Home, repair::Policy};
 use rollcall_table::{Clock, Table};
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, prelude::*};
@@ -46,8 +46,15 @@ impl Function {
 
 /// Reads the settings from the environment, except those that `overrides` gives.
 pub fn settings_from_env(overrides: impl Fn(&str) -> Option<String>) -> Result<Settings, String> {
-    let from_env = |name: &str| env::var_os(name).map(|value| value.to_string_lossy().into_owned());
     Settings::read(|name| overrides(name).or_else(|| from_env(name))).map_err(|error| error.to_string())
+}
+
+pub fn repair_policy_from_env() -> Result<Policy, String> {
+    Policy::read(from_env).map_err(|error| error.to_string())
+}
+
+fn from_env(name: &str) -> Option<String> {
+    env::var_os(name).map(|value| value.to_string_lossy().into_owned())
 }
 
 /// The time until an invocation's deadline, given in milliseconds since the epoch.

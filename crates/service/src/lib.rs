@@ -1,10 +1,11 @@
-//! The jobs and routes that the three functions and local mode share.
+//! The jobs and routes that the functions and local mode share.
 
 mod batch;
 pub mod ingest;
 pub mod lambda;
 pub mod metrics;
 pub mod reconcile;
+mod repair;
 pub mod routes;
 
 use rollcall_core::{

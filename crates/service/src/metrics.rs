@@ -25,6 +25,8 @@ pub enum Metric {
     StaleZones,
     /// Also has the dimension `Cause`, which is one of a fixed few.
     Losses(&'static str),
+    /// Also has the dimension `Outcome`: `terminated`, `refused` or `failed`.
+    Repairs(&'static str),
 }
 
 impl Metric {
@@ -42,12 +44,13 @@ impl Metric {
             Self::UnreadableItems => ("UnreadableItems", "Count"),
             Self::StaleZones => ("StaleZones", "Count"),
             Self::Losses(_) => ("Losses", "Count"),
+            Self::Repairs(_) => ("Repairs", "Count"),
         }
     }
 
     fn dimension(self) -> Option<(&'static str, &'static str)> {
         match self {
-            Self::Events(outcome) => Some(("Outcome", outcome)),
+            Self::Events(outcome) | Self::Repairs(outcome) => Some(("Outcome", outcome)),
             Self::Losses(cause) => Some(("Cause", cause)),
             _ => None,
         }

@@ -1,9 +1,14 @@
 //! Where each kind of item is kept.
 
-use std::{collections::HashMap, fmt::Display, net::Ipv4Addr};
+use std::{collections::HashMap, fmt::Display};
 
 use aws_sdk_dynamodb::types::AttributeValue;
-use rollcall_core::{InstanceId, Record, Time, api::Channel};
+use rollcall_core::{
+    InstanceId, Record, Time,
+    api::{Channel, MAX_NODE_NAME_CHARS},
+    profile::{address_in, canonical_name},
+    text::clip,
+};
 
 use crate::schema::{PARTITION, SORT};
 
@@ -52,8 +57,14 @@ impl Key {
         Self::new(LOSSES, format!("{:015}/{id}", gone_at.millis()))
     }
 
-    pub fn address(address: Ipv4Addr, id: &str) -> Self {
-        Self::new(format!("addresses/{address}"), id)
+    /// Every spelling of a name or an address gives the same key.
+    pub fn name(name: &str, id: &str) -> Self {
+        let kind = if address_in(name).is_some() { "addresses" } else { "names" };
+        Self::new(format!("{kind}/{}", clip(&canonical_name(name), MAX_NODE_NAME_CHARS)), id)
+    }
+
+    pub fn budget(cluster: &str) -> Self {
+        Self::new("repairs", cluster)
     }
 
     /// One for each lane, so that these items add no contention to the lanes' own.

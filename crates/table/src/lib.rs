@@ -7,11 +7,14 @@
 //! | `feed` | `lane/N`, `swept`, `zones` | Where each lane of changes ends, with its last write if that is short; when sweeps last read everything, and each zone |
 //! | `losses` | time and instance ID | A pointer to an instance that went |
 //! | `addresses/ADDRESS` | instance ID | A pointer to an instance that had that address |
+//! | `names/NAME` | instance ID | The same for its Node's name, or its IPv6 address |
+//! | `repairs` | cluster | The instances that it has had terminated in the last hour |
 //! | `arrivals` | channel and lane | The latest event of each kind |
 //! | `jobs` | job name | A job's schedule, lease and state |
 //! | `snapshots/KIND` | generation and part | A network cache, compressed |
 
 mod arrivals;
+mod budget;
 mod clock;
 mod error;
 mod feed;
@@ -52,6 +55,7 @@ pub use snapshot::Snapshot;
 pub use update::Updated;
 
 /// The first release's name for a [`FeedPage`].
+#[deprecated(note = "use `FeedPage`")]
 pub type Changes = FeedPage;
 
 /// A handle to the table. Clones share a connection pool.

@@ -1,9 +1,9 @@
-//! Finding instances by address and by the time that they went.
+//! Finding instances by name, by address and by the time that they went.
 //!
 //! A local index cannot be added to a table that exists, so these are small items that point to an
 //! instance, written in the same transaction as it. One can outlive its truth, so readers check the entry.
 
-use std::net::Ipv4Addr;
+use std::collections::HashSet;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use rollcall_core::{
@@ -30,10 +30,20 @@ fn loss(id: &InstanceId, entry: &Entry) -> Option<Key> {
     Some(Key::loss(entry.record.gone_at()?, id.as_str()))
 }
 
-fn address(id: &InstanceId, entry: &Entry) -> Option<Key> {
-    let profile = entry.record.profile()?;
-    let address = [&profile.private_ip, &profile.private_dns_name].into_iter().flatten().find_map(|it| address_in(it));
-    Some(Key::address(address?, id.as_str()))
+/// Every key under which the entry should be found.
+fn keys(id: &InstanceId, entry: &Entry) -> HashSet<Key> {
+    let (ipv4, ipv6) = entry.record.profile().map_or((None, None), |profile| {
+        let mut names = [&profile.private_ip, &profile.private_dns_name].into_iter().flatten();
+        (names.find(|name| address_in(name).is_some()), profile.ipv6_address.as_ref())
+    });
+    let node = entry.record.node_name().filter(|name| id_in(name).is_none());
+    let names = [ipv4, ipv6].into_iter().flatten().map(String::as_str).chain(node);
+    names.map(|name| Key::name(name, id.as_str())).chain(loss(id, entry)).collect()
+}
+
+/// EC2's other kind of private name begins with the instance's ID, and needs no pointer.
+fn id_in(name: &str) -> Option<InstanceId> {
+    first_label(name.trim()).parse().ok()
 }
 
 fn pointer(key: Key, entry: &Entry) -> Item {
@@ -43,10 +53,8 @@ fn pointer(key: Key, entry: &Entry) -> Item {
 /// The pointers that a write adds, or whose expiry it moves.
 pub(crate) fn pointer_items(id: &InstanceId, before: Option<&Entry>, after: &Entry) -> Vec<(Item, Expect)> {
     let standing = before.filter(|before| before.expires_at == after.expires_at);
-    let keys = [loss, address].into_iter().filter_map(|key| {
-        key(id, after).filter(|new| standing.and_then(|before| key(id, before)).as_ref() != Some(new))
-    });
-    keys.map(|key| (pointer(key, after), Expect::Anything)).collect()
+    let standing = standing.map(|before| keys(id, before)).unwrap_or_default();
+    keys(id, after).difference(&standing).map(|key| (pointer(key.clone(), after), Expect::Anything)).collect()
 }
 
 impl Table {
@@ -60,10 +68,10 @@ impl Table {
     ) -> Result<Page, ListError> {
         let end = until.map_or_else(|| "~".to_owned(), |until| Key::loss(until, "").sort);
         let range = (LOSSES.to_owned(), Key::loss(since, "").sort, end);
-        self.follow_pointers(range, loss, query, cursor, limit).await
+        self.follow_pointers(range, query, cursor, limit).await
     }
 
-    /// One page of the instances that have had this private name or address.
+    /// One page of the instances that have had this name or address.
     pub async fn named(
         &self,
         name: &str,
@@ -71,31 +79,18 @@ impl Table {
         cursor: &ListCursor,
         limit: usize,
     ) -> Result<Page, ListError> {
-        if let Some(found) = address_in(name) {
-            return self.with_address(found, query, cursor, limit).await;
-        }
-        // EC2's other kind of name begins with the instance's ID.
-        let Ok(id) = first_label(name.trim()).parse() else { return Ok(Page::default()) };
+        let Some(id) = id_in(name) else {
+            let range = (Key::name(name, "").partition, "i".to_owned(), "j".to_owned());
+            return self.follow_pointers(range, query, cursor, limit).await;
+        };
         let entries = self.entries_only(&[id]).await?.by_id.into_iter();
         let entries = entries.filter(|(_, entry)| !entry.is_expired(self.now()) && matches(query, &entry.record));
         Ok(Page { entries: entries.collect(), next: None })
     }
 
-    async fn with_address(
-        &self,
-        found: Ipv4Addr,
-        query: &ListQuery,
-        cursor: &ListCursor,
-        limit: usize,
-    ) -> Result<Page, ListError> {
-        let range = (Key::address(found, "").partition, "i".to_owned(), "j".to_owned());
-        self.follow_pointers(range, address, query, cursor, limit).await
-    }
-
     async fn follow_pointers(
         &self,
         (partition, from, to): (String, String, String),
-        key_of: fn(&InstanceId, &Entry) -> Option<Key>,
         query: &ListQuery,
         cursor: &ListCursor,
         limit: usize,
@@ -112,7 +107,7 @@ impl Table {
         let found = self.entries_only(&ids).await?.by_id;
         let entries = pointers.iter().filter_map(|pointer| {
             let (id, entry) = found.get_key_value(&pointer.id()?)?;
-            let is_true = key_of(id, entry) == Some(pointer.key()) && !entry.is_expired(self.now());
+            let is_true = keys(id, entry).contains(&pointer.key()) && !entry.is_expired(self.now());
             (is_true && matches(query, &entry.record)).then(|| (id.clone(), entry.clone()))
         });
         Ok(Page { entries: entries.collect(), next })

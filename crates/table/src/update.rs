@@ -25,9 +25,9 @@ use crate::{
     schema::VERSION,
 };
 
-/// Keeps a transaction under DynamoDB's 4 MB even if every history is as long as it can be, and under
-/// its 100 items even if every record needs both of its pointers.
+/// Keeps a transaction under DynamoDB's 4 MB even if every history is as long as it can be.
 const RECORDS_PER_TRANSACTION: usize = 25;
+const ITEMS_PER_TRANSACTION: usize = 100;
 const CONCURRENT_TRANSACTIONS: usize = 4;
 const MAX_ATTEMPTS: usize = 40;
 
@@ -113,7 +113,10 @@ impl Table {
                 let observations = requests.iter().flat_map(|(_, proposals)| proposals).map(|it| &it.observation);
                 puts.extend(arrival_items(observations, lane, self.now()));
             }
-            if puts.is_empty() || self.commit(puts).await? {
+            // Pointers that do not fit go first. One without its record misleads nobody, as readers check.
+            puts.sort_by_key(|(_, expected)| matches!(expected, Expect::Anything));
+            let overflow = puts.split_off(puts.len().min(ITEMS_PER_TRANSACTION));
+            if self.commit(overflow).await? && self.commit(puts).await? {
                 return Ok(outcomes);
             }
             lane = fastrand::usize(..LANES);
@@ -133,7 +136,10 @@ impl Table {
     }
 
     /// Writes all of the items or none. `false` means that reading and merging again may succeed.
-    async fn commit(&self, puts: Vec<(Item, Expect)>) -> Result<bool, TableError> {
+    pub(crate) async fn commit(&self, puts: Vec<(Item, Expect)>) -> Result<bool, TableError> {
+        if puts.is_empty() {
+            return Ok(true);
+        }
         let mut transaction = self.client.transact_write_items();
         for (item, expected) in puts {
             let (condition, names, values) = expected.into_parts();

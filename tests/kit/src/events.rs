@@ -23,6 +23,17 @@ pub fn warning(id: &str, kind: &str, at: Time) -> Value {
     envelope("aws.ec2", kind, at, &json!({"instance-id": id, "instance-action": "terminate"}))
 }
 
+/// Maintenance that AWS Health announces, by its `eventTypeCode`.
+pub fn scheduled(id: &str, code: &str, at: Time) -> Value {
+    let detail = json!({
+        "service": "EC2",
+        "eventTypeCategory": "scheduledChange",
+        "eventTypeCode": code,
+        "affectedEntities": [{"entityValue": id}],
+    });
+    envelope("aws.health", "AWS Health Event", at, &detail)
+}
+
 pub fn launched(id: &str, origin: &str, destination: &str, at: Time) -> Value {
     activity("EC2 Instance Launch Successful", id, origin, destination, at)
 }

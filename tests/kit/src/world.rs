@@ -10,7 +10,7 @@ use std::{
 
 use aws_config::{BehaviorVersion, Region};
 use aws_sdk_dynamodb::config::Credentials;
-use rollcall_core::{Settings, Span, Time, event::Home, schedule::Trigger, sweep::Report};
+use rollcall_core::{Settings, Span, Time, event::Home, repair::Policy, schedule::Trigger, sweep::Report};
 use rollcall_engine::{Engine, TABLE_NAME, client_config};
 use rollcall_fleet::AwsFleet;
 use rollcall_service::{
@@ -31,6 +31,9 @@ use crate::{
 
 /// When every world begins.
 pub const START: &str = "2026-06-09T17:00:00Z";
+
+/// The cluster that may ask for repairs.
+const REPAIRED: &str = "prod";
 
 pub struct World {
     pub service: Service,
@@ -60,7 +63,8 @@ impl World {
             .credentials_provider(Credentials::new("testing", "testing", None, None, "tests"))
             .region(Region::from_static(REGION))
             .endpoint_url(aws.url());
-        let fleet = AwsFleet::new(&Box::pin(config.load()).await);
+        let config = Box::pin(config.load()).await;
+        let fleet = AwsFleet::new(&config);
 
         let millis = Arc::new(AtomicI64::new(START.parse::<Time>().unwrap().millis()));
         let metrics = Arc::new(Mutex::new(Vec::new()));
@@ -71,7 +75,9 @@ impl World {
             settings,
             metrics: Metrics::new("test", move |line| sink.lock().unwrap().push(line)),
         };
-        let api = Server::start(routes::router_at(service.clone(), home())).await;
+        let policy = Policy::new(vec![REPAIRED.to_owned()], Policy::default().per_hour);
+        let repairs = routes::repair_router(service.clone(), policy, AwsFleet::new(&config));
+        let api = Server::start(repairs.fallback_service(routes::router_at(service.clone(), home()))).await;
         Self {
             service,
             api,

@@ -8,7 +8,7 @@ use rollcall_core::{
     entry::Proposal,
     schedule::{Schedule, TICK},
     sweep::{
-        self, Ledger, Plan, Step, Sweep,
+        self, Ledger, Plan, Progress, Step, Sweep,
         reader::{self, Bookmarks},
     },
 };
@@ -165,27 +165,31 @@ impl World {
         }
         let live = self.processes[0].read_live(&sweep, &self.table, self.sabotage, &mut self.coverage);
         self.work(0..=to_read_aws)?;
-        let plan = self.survey_and_plan(&mut sweep, live);
+        let (plan, resume) = self.survey_and_plan(&mut sweep, live);
         self.work(0..=3)?;
-        let urgent_done = self.write(&plan.urgent)? || self.sabotage == Some(Sabotage::HideLostWrites);
+        let mut progress = Progress::default();
+        progress.read_every_record = true;
+        progress.stored_urgent = self.write(&plan.urgent)? || self.sabotage == Some(Sabotage::HideLostWrites);
         self.work(0..=2)?;
-        self.write(&plan.routine)?;
+        progress.stored_routine = self.write(&plan.routine)?;
         self.maybe_crash()?;
-        self.ledger.end(&plan, urgent_done, self.now);
+        if sweep::end(&mut self.ledger, &plan, progress, self.now).may_move_on {
+            self.resume = resume;
+        }
         self.bound.sweep_ended(self.now);
         Ok(())
     }
 
-    fn survey_and_plan(&mut self, sweep: &mut Sweep, mut entries: Entries) -> Plan {
+    fn survey_and_plan(&mut self, sweep: &mut Sweep, mut entries: Entries) -> (Plan, Option<String>) {
         let (faults, is_stale) = (self.weather.at(self.now), self.now < self.calm);
         let mut replies = Replies::gather(self.table.fleet(), &entries, &faults, is_stale, self.now, &mut self.dice);
         self.bound.enforce(&mut replies, sweep, &entries, &self.table, self.now, &mut self.coverage);
 
         let wire = Wire::new((&replies, &self.table, &faults), self.sabotage, (&mut self.dice, &mut self.coverage));
         let read =
-            reader::survey(&wire, &entries, (self.resume.take(), &self.bookmarks), true, TIME_TO_READ).now_or_never();
+            reader::survey(&wire, &entries, (self.resume.clone(), &self.bookmarks), true, TIME_TO_READ).now_or_never();
         let reader::SurveyOutcome { mut survey, resume, bookmarks, .. } = read.expect("the wire never waits");
-        (self.resume, self.bookmarks) = (resume, bookmarks);
+        self.bookmarks = bookmarks;
 
         let others = survey.seen().filter(|id| !entries.contains_key(id));
         let others: Vec<_> = others.filter_map(|id| Some((id.clone(), self.table.entry(id)?.clone()))).collect();
@@ -213,7 +217,7 @@ impl World {
             self.coverage.add(reached, times.into());
         }
         self.processes[0].keep(sweep, &plan, entries, self.sabotage);
-        plan
+        (plan, resume)
     }
 
     /// Returns whether every step is known to be written. A write that fails may have committed.

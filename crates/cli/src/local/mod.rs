@@ -1,4 +1,4 @@
-//! Local mode: the three functions' code in one process, on an embedded table.
+//! Local mode: the functions' code in one process, on an embedded table.
 
 mod replay;
 mod saved;
@@ -9,7 +9,7 @@ use std::io::IsTerminal;
 
 use anyhow::{Context, Result};
 use axum::{
-    Json, Router,
+    Extension, Json, Router,
     body::Body,
     extract::{Request, State},
     http::HeaderValue,
@@ -17,12 +17,12 @@ use axum::{
     routing::post,
     serve::ListenerExt,
 };
-use rollcall_core::{event::Home, text::error_chain, web::is_from_web_page};
+use rollcall_core::{event::Home, repair::Policy, text::error_chain, web::is_from_web_page};
 use rollcall_engine::{Engine, TABLE_NAME, client_config};
 use rollcall_service::{
     Service,
     ingest::IngestError,
-    lambda::{log_filter, settings_from_env},
+    lambda::{log_filter, repair_policy_from_env, settings_from_env},
     metrics::Metrics,
     routes::{self, ApiError, Kind, read_body},
 };
@@ -60,10 +60,11 @@ pub async fn run(options: Local, target: &Target) -> Result<()> {
     // A process that was killed mid-sweep has left its leases in the file.
     service.release_leases().await?;
 
-    let (reconcile, home) = if options.aws {
-        sweeps::start(&service, target, !options.no_schedule).await?
+    let policy = if options.aws { repair_policy_from_env().map_err(anyhow::Error::msg)? } else { Policy::default() };
+    let (account_routes, home) = if options.aws {
+        sweeps::start(&service, target, policy.clone(), !options.no_schedule).await?
     } else {
-        (post(no_aws), Home::default())
+        (Router::new().route("/local/reconcile", post(no_aws)), Home::default())
     };
     let example = match &options.replay {
         Some(path) => replay::run(&service, path).await?,
@@ -77,14 +78,13 @@ pub async fn run(options: Local, target: &Target) -> Result<()> {
         output::warn("local mode checks no signatures: whoever can reach this address can send events and marks");
     }
 
-    let local = Router::new()
+    let router = account_routes
         .route("/local/events", post(ingest).with_state(service.clone()))
-        .route("/local/reconcile", reconcile)
-        .method_not_allowed_fallback(routes::wrong_method);
+        .method_not_allowed_fallback(routes::wrong_method)
+        .fallback_service(routes::router_at(service, home).layer(Extension(policy)));
     // Otherwise a reply written in two pieces waits for the client's delayed acknowledgement.
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-    Ok(axum::serve(listener, routes::router_at(service, home).merge(local).layer(map_request(refuse_web_pages)))
-        .await?)
+    Ok(axum::serve(listener, router.layer(map_request(refuse_web_pages))).await?)
 }
 
 async fn refuse_web_pages(request: Request) -> Result<Request, ApiError> {
@@ -111,10 +111,10 @@ async fn no_aws() -> ApiError {
 
 #[cfg(not(feature = "ec2"))]
 mod sweeps {
-    use super::{Home, Result, Service, Target};
+    use super::{Home, Policy, Result, Router, Service, Target};
 
     #[expect(clippy::unused_async, reason = "it mirrors the real one")]
-    pub(super) async fn start(_: &Service, _: &Target, _: bool) -> Result<(axum::routing::MethodRouter, Home)> {
+    pub(super) async fn start(_: &Service, _: &Target, _: Policy, _: bool) -> Result<(Router, Home)> {
         anyhow::bail!("--aws needs the cargo feature `ec2`, which this build lacks; build with --features ec2")
     }
 }

@@ -1,20 +1,21 @@
-//! Local mode's stand-in for the reconcile function and its schedule.
+//! Local mode's stand-in for the reconcile function, its schedule and the repair function.
 
 use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
-use axum::{
-    Json,
-    body::Bytes,
-    routing::{MethodRouter, post},
-};
+use axum::{Json, Router, body::Bytes, routing::post};
 use rollcall_core::{
     api::parse_body,
     event::Home,
+    repair::Policy,
     schedule::{TICK, Trigger},
 };
 use rollcall_fleet::AwsFleet;
-use rollcall_service::{Service, routes::ApiError};
+use rollcall_service::{
+    Service,
+    reconcile::Recall,
+    routes::{self, ApiError},
+};
 use tokio::time::MissedTickBehavior;
 
 use crate::{args::Target, output};
@@ -22,15 +23,20 @@ use crate::{args::Target, output};
 /// The deployed function's default timeout.
 const TIME_PER_RUN: Duration = Duration::from_mins(3);
 
-/// Starts the schedule, if asked to, and returns the handler of `/local/reconcile` and what it sweeps.
-pub(super) async fn start(service: &Service, target: &Target, is_scheduled: bool) -> Result<(MethodRouter, Home)> {
+/// Starts the schedule, if asked to, and returns the routes that call AWS and what they describe.
+pub(super) async fn start(
+    service: &Service,
+    target: &Target,
+    policy: Policy,
+    is_scheduled: bool,
+) -> Result<(Router, Home)> {
     let config = target.aws().load().await?;
     let home = Home { account: Box::pin(account(&config)).await, region: config.region().map(ToString::to_string) };
-    let shared = Arc::new((service.clone(), AwsFleet::new(&config)));
+    let shared = Arc::new((service.clone(), AwsFleet::new(&config), Recall::default()));
     // A run is a task of its own, so that a client hanging up cannot abandon its lease.
     let invoke = move |trigger| {
         let shared = Arc::clone(&shared);
-        tokio::spawn(async move { shared.0.reconcile(&shared.1, trigger, TIME_PER_RUN).await })
+        tokio::spawn(async move { shared.0.reconcile_with(&shared.2, &shared.1, trigger, TIME_PER_RUN).await })
     };
 
     if is_scheduled {
@@ -49,7 +55,14 @@ pub(super) async fn start(service: &Service, target: &Target, is_scheduled: bool
             if body.is_empty() { Trigger::default() } else { parse_body(&body).map_err(ApiError::bad_request)? };
         Ok::<_, ApiError>(Json(invoke(trigger).await.expect("a run is never cancelled, and does not panic")))
     });
-    Ok((handler, home))
+    if !policy.clusters.is_empty() {
+        let clusters = policy.clusters.join(", ");
+        output::warn(format!(
+            "REPAIR_CLUSTERS is set: whoever can reach this API can have instances of {clusters} terminated"
+        ));
+    }
+    let repairs = routes::repair_router(service.clone(), policy, AwsFleet::new(&config));
+    Ok((repairs.route("/local/reconcile", handler), home))
 }
 
 /// `ACCOUNT_ID`, as in the deployed functions, or else the account of the credentials.

@@ -29,7 +29,9 @@ pub(super) fn parse(event: &Value, home: &Home) -> Outcome {
         return Ok(Parsed::Irrelevant);
     }
     let is_closed = detail["statusCode"] == "closed";
-    let is_retirement = detail["eventTypeCode"].as_str().is_some_and(|code| code.contains("RETIREMENT"));
+    // The others are reboots and maintenance of the network or the power, which an instance outlives.
+    let ends_it = |code: &str| ["RETIREMENT", "_STOP_", "TERMINATION"].iter().any(|part| code.contains(part));
+    let is_retirement = detail["eventTypeCode"].as_str().is_some_and(ends_it);
     let Envelope::<ScheduledChange> { time: at, detail } = read(event)?;
     // Health sends a backup copy of each region's events to another region.
     if home.excludes(detail.affected_account.as_deref(), detail.event_region.as_deref()) {

@@ -1,8 +1,8 @@
 //! Reading the cause and the caller from a record.
 
-use super::Record;
+use super::{Record, leaving::LONGEST_DRAIN};
 use crate::{
-    Cause, Clue, NoticeKind, Reason, Time,
+    Cause, Clue, NoticeKind, Reason, State, Time,
     cause::{RELEVANT_FOR, first_caller, root_cause},
     source::Source,
 };
@@ -15,7 +15,16 @@ impl Record {
         let maintenance = NoticeKind::ScheduledChange;
         let may_retire = self.notices().any(|(kind, _)| kind == maintenance)
             || self.notices_ended.get(&maintenance).is_some_and(|&ended| ended >= since);
-        root_cause(self.clues_that_count(), since, warned.filter_map(|(&kind, _)| Cause::from_notice(kind)), may_retire)
+        let warned = warned.filter_map(|(&kind, _)| Cause::from_notice(kind));
+        root_cause(self.clues_that_count(), since, warned.chain(self.standing_causes(since)), may_retire)
+    }
+
+    /// What can precede the end by hours: a stop, a check that went on failing, or a note and then a long drain.
+    fn standing_causes(&self, since: Time) -> impl Iterator<Item = Cause> {
+        let stop = self.stop_reason().and_then(Cause::from_stop_reason);
+        let failure = self.failed_checks().is_some_and(|failed| !failed.is_empty()).then_some(Cause::HealthCheck);
+        let noted = self.noted_cause.as_ref().filter(|noted| noted.0 + LONGEST_DRAIN >= since).map(|noted| noted.1);
+        [stop, failure, noted].into_iter().flatten()
     }
 
     /// Who asked for its termination, if AWS or the API authenticated anyone.
@@ -35,7 +44,7 @@ impl Record {
     }
 
     fn ended_at(&self) -> Option<Time> {
-        self.state.as_ref().filter(|state| state.1.is_irreversible()).map(|state| state.0)
+        self.state_since(State::is_irreversible)
     }
 
     /// The earliest sign, still in force, that it is going for good.

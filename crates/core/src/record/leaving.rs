@@ -6,7 +6,7 @@ use super::{Dated, Record};
 use crate::{Lifecycle, Membership, Span, Time};
 
 /// The longest that a lifecycle hook can hold an instance.
-const LONGEST_DRAIN: Span = Span::hours(48);
+pub(super) const LONGEST_DRAIN: Span = Span::hours(48);
 
 impl Record {
     /// A departure in force outranks all else, though the pool may say more of a return to it.

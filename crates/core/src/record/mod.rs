@@ -5,6 +5,7 @@
 //! order and any number of times. Rules that seem to need an order ("a later launch restores it")
 //! are comparisons between fields, made when the record is read.
 
+mod condition;
 mod dated;
 mod explain;
 mod leaving;
@@ -16,7 +17,8 @@ use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Lifecycle, Membership, Movement, NoticeKind, Observation, Profile, Sighting, Span, Stage, State, Time, cause::Clues,
+    Cause, Check, Lifecycle, Membership, Movement, NoticeKind, Observation, Profile, Sighting, Span, Stage, State,
+    Time, cause::Clues,
 };
 use dated::{Dated, DatedProfile, DatedState, lower, raise, raise_in, raise_text};
 
@@ -70,6 +72,19 @@ pub struct Record {
     profile: Option<DatedProfile>,
     #[serde(skip_serializing_if = "Clues::is_empty")]
     clues: Clues,
+    /// The status checks that it fails, if they could be read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    checks: Option<Dated<Option<Vec<Check>>>>,
+    /// EC2's code for its stop, or none once it runs again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stop_reason: Option<Dated<Option<CompactString>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    end_reason: Option<Dated<CompactString>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    node_name: Option<Dated<CompactString>>,
+    /// Why its controller last said that it is removing the Node.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    noted_cause: Option<Dated<Cause>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -107,6 +122,18 @@ impl Record {
             }
             Observation::Described { profile, .. } => raise(&mut self.profile, DatedProfile(at, Arc::clone(profile))),
             Observation::Explained(clue) => self.clues.insert(clue.clone(), self.first_mark.as_ref().map(|it| it.0)),
+            Observation::Checked { failed, .. } => raise(&mut self.checks, Dated(at, failed.clone())),
+            Observation::StopReason { code, .. } => {
+                raise(&mut self.stop_reason, Dated(at, code.as_ref().map(Into::into)));
+            }
+            Observation::EndReason { code, .. } => raise_text(&mut self.end_reason, at, Some(code)),
+            Observation::Noted { node_name, cause, .. } => {
+                raise_text(&mut self.node_name, at, Some(node_name));
+                if let Some(cause) = cause.filter(|cause| cause.is_karpenters()) {
+                    raise(&mut self.noted_cause, Dated(at, cause));
+                }
+            }
+            Observation::RepairAsked { .. } => {}
             Observation::Missing { .. } => raise(&mut self.absence_clock, Dated(at, Clock::Started)),
             Observation::Held { .. } => raise(&mut self.absence_clock, Dated(at, Clock::Stopped)),
             Observation::Absent { as_of, .. } => raise(&mut self.absent, Dated(at, *as_of)),
@@ -241,6 +268,6 @@ impl Record {
 
     /// When it was terminated or proved absent.
     pub fn gone_at(&self) -> Option<Time> {
-        self.state.as_ref().filter(|state| state.1.is_terminated()).map(|state| state.0).or_else(|| self.absent_since())
+        self.state_since(State::is_terminated).or_else(|| self.absent_since())
     }
 }

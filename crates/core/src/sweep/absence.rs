@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     HeldCounts, Scope, Shift, Survey, Sweep,
-    breaker::{Census, Presence},
+    breaker::{Headcount, Presence},
 };
 use crate::{
     InstanceId, Observation, Record, Settings, Time,
@@ -41,12 +41,12 @@ impl<'a> Judge<'a> {
         };
         if let Some(listed) = survey.listed {
             let live = entries.iter().filter(|(_, entry)| entry.record.is_live() && entry.record.is_attested());
-            let census = Census::of(live.map(|(id, entry)| (&entry.record, judge.presence(id, &entry.record))));
-            judge.missing = census.missing();
+            let headcount = Headcount::of(live.map(|(id, entry)| (&entry.record, judge.presence(id, &entry.record))));
+            judge.missing = headcount.missing();
             judge.breaker = if sweep.force {
                 BTreeSet::new()
             } else {
-                census.open_scopes(listed == 0, &sweep.breaker, sweep.were_missing)
+                headcount.open_scopes(listed == 0, &sweep.breaker, sweep.were_missing)
             };
         }
         // EC2 recovers by degrees. When a scope closes by itself, or a shift may have come and gone

@@ -89,7 +89,7 @@ pub(super) enum Presence {
 }
 
 /// The live records of each scope, counted.
-pub(super) struct Census(BTreeMap<Scope, Count>);
+pub(super) struct Headcount(BTreeMap<Scope, Count>);
 
 #[derive(Default)]
 struct Count {
@@ -98,7 +98,7 @@ struct Count {
     unexcused: usize,
 }
 
-impl Census {
+impl Headcount {
     pub fn of<'a>(records: impl Iterator<Item = (&'a Record, Presence)>) -> Self {
         let mut counts = BTreeMap::<Scope, Count>::new();
         for (record, presence) in records {

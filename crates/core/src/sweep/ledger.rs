@@ -10,15 +10,20 @@ use crate::{Span, Time};
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Ledger {
+    /// `None` if the last sweep broke the run, or never ended.
     watch: Option<Watch>,
+    /// The last sweep could not read the shifts.
     was_blind: bool,
     shifts: Vec<Shift>,
+    /// How many live records the last complete listing lacked.
     missing: usize,
     pub breaker: BTreeSet<Scope>,
 }
 
-/// A run of sweeps that each listed the fleet, and stopped the clock of any record that they could not
-/// confirm missing. Absence counts only within one.
+/// An unbroken run of sweeps, each of which listed the whole fleet and stored its urgent steps.
+///
+/// An instance is pruned only if it was missing throughout the grace. Across a break nobody was looking,
+/// so time missing counts only from the start of the current run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 struct Watch {
     since: Time,
@@ -26,14 +31,14 @@ struct Watch {
 }
 
 impl Ledger {
-    /// Stands in for a ledger that cannot be read. Its breaker may have been open, so this one's is, until
-    /// a listing lacks almost nothing.
+    /// Replaces a stored ledger that cannot be read. The lost one may have had its breaker open, so this one
+    /// starts with it open for the account. It closes once a listing lacks fewer than three instances.
     pub fn lost() -> Self {
         Self { was_blind: true, missing: usize::MAX, breaker: [Scope::Account].into(), ..Self::default() }
     }
 
-    /// Begins a sweep. Store the ledger before going on: it now records a gap, which is the truth
-    /// if the sweep never ends.
+    /// Begins a sweep, and marks the run as broken until [`Ledger::end`]. Store the ledger before going on,
+    /// so that the next sweep sees the break if this one crashes.
     pub fn begin(&mut self, now: Time, interval: Span, force: bool) -> Sweep {
         let watch =
             self.watch.take().filter(|watch| now.since(watch.until) <= interval * 2 && !watch.until.is_future(now));

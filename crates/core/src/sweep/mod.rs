@@ -7,6 +7,8 @@
 
 mod absence;
 mod breaker;
+mod ending;
+mod fleet;
 mod ledger;
 mod memory;
 mod plan;
@@ -17,6 +19,8 @@ mod under_way;
 pub mod whole;
 
 pub use breaker::Scope;
+pub use ending::{Ending, Progress, end};
+pub use fleet::{Fleet, SurveyRequest};
 pub use ledger::Ledger;
 pub use memory::Memory;
 pub use plan::{Plan, Step, plan};
@@ -27,4 +31,5 @@ pub use under_way::Sweep;
 pub use crate::profile::cluster_from_tags;
 
 /// The first release's name for [`HeldCounts`].
+#[deprecated(note = "use `HeldCounts`")]
 pub type Held = HeldCounts;

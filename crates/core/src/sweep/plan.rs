@@ -23,6 +23,10 @@ pub struct Plan {
     /// EC2 showed or denied every live record.
     pub accounts_for_all: bool,
     pub(super) has_listing: bool,
+    /// Every group and warm pool was read.
+    pub(super) has_every_group: bool,
+    /// The zones in which EC2 and the groups answered for every live record.
+    pub(super) zones_read: BTreeSet<String>,
     /// The earliest absence clock that still counts.
     pub(super) watched_since: Time,
     pub(super) missing: usize,
@@ -36,7 +40,7 @@ pub fn plan(sweep: &Sweep, entries: &BTreeMap<InstanceId, Entry>, survey: &Surve
     let as_of = at - settings.read_lag;
     let overrules = as_of - settings.leaving_grace;
     let mut judge = Judge::new(sweep, entries, survey, settings);
-    let (mut urgent, mut routine) = (Vec::new(), Vec::new());
+    let (mut urgent, mut routine, mut last) = (Vec::new(), Vec::new(), Vec::new());
     let blank = Record::default();
 
     for id in entries.keys().chain(survey.seen().filter(|id| !entries.contains_key(id))) {
@@ -56,29 +60,76 @@ pub fn plan(sweep: &Sweep, entries: &BTreeMap<InstanceId, Entry>, survey: &Surve
             |proposal: &Proposal| matches!(proposal.observation, Observation::Listed { .. } | Observation::Held { .. });
         let is_urgent = is_doubted && proposal.as_ref().is_some_and(is_vouched_for);
         let proposal = proposal.map(|proposal| if is_urgent { proposal } else { keeping_last_group(proposal, entry) });
+        let mut steps: Vec<Proposal> = proposal.into_iter().collect();
         let state = survey.instances.get(id).and_then(|sighting| sighting.state.as_ref());
         let details = survey.descriptions.get(id).into_iter().flat_map(|seen| news_in(seen, state, record, at));
-        let steps =
-            proposal.into_iter().chain(details.flatten().map(Proposal::from)).map(|proposal| (id.clone(), proposal));
-        if is_urgent { &mut urgent } else { &mut routine }.extend(steps);
+        steps.extend(details.flatten().map(Proposal::from));
+
+        let checks = checks_of(id, state, record, survey, at);
+        let can_wait = steps.is_empty() && !survey.failed_checks.as_ref().is_some_and(|all| all.contains_key(id));
+        steps.extend(checks.map(Proposal::from));
+        let queue = match (is_urgent, can_wait) {
+            (true, _) => &mut urgent,
+            (false, false) => &mut routine,
+            (false, true) => &mut last,
+        };
+        queue.extend(steps.into_iter().map(|proposal| (id.clone(), proposal)));
     }
+    // When the status checks cannot be read, every record changes. That must not delay any other news.
+    routine.append(&mut last);
     let Judge { held, breaker, watched_since, missing, .. } = judge;
     let (has_listing, shifts) = (survey.listed.is_some(), survey.shifts.clone());
     let accounts_for_all = has_listing && held.unconfirmed == 0;
-    Plan { urgent, routine, held, breaker, accounts_for_all, has_listing, watched_since, missing, shifts }
+    let has_every_group = survey.groups_complete;
+    let zones_read = if survey.groups_listed { survey.zones_read.clone() } else { BTreeSet::new() };
+    Plan {
+        urgent,
+        routine,
+        held,
+        breaker,
+        accounts_for_all,
+        has_listing,
+        has_every_group,
+        zones_read,
+        watched_since,
+        missing,
+        shifts,
+    }
 }
 
 /// The parts of a description that the record lacks.
-fn news_in(seen: &Description, state: Option<&State>, record: &Record, at: Time) -> [Option<Observation>; 2] {
+fn news_in(seen: &Description, state: Option<&State>, record: &Record, at: Time) -> [Option<Observation>; 3] {
     let profile = (record.profile() != Some(&seen.profile))
         .then(|| Observation::Described { at, profile: seen.profile.clone() })
         .filter(|described| is_news(record, described));
-    // A stopped instance has a reason too, which says nothing of how it will end.
     let cause = seen.cause.filter(|_| state.is_some_and(State::is_irreversible));
     let clue = cause
         .filter(|&cause| record.cause().is_none_or(|known| cause < known))
         .map(|cause| Observation::Explained(Clue { at, source: Source::Sweep, cause: Some(cause), caller: None }));
-    [profile, clue]
+    let reason = state.and_then(|state| match seen.state_reason.clone() {
+        code if state.is_irreversible() => Some(Observation::EndReason { at, code: code? }),
+        code if state.is_halted() => Some(Observation::StopReason { at, code: Some(code?) }),
+        // A stale listing can show it running after it has ended, and must not erase its stop.
+        _ => {
+            (!record.state().is_some_and(State::is_irreversible)).then_some(Observation::StopReason { at, code: None })
+        }
+    });
+    [profile, clue, reason.filter(|reason| is_news(record, reason))]
+}
+
+/// What the survey says of its status checks, if that is news. One that has ended keeps its last.
+fn checks_of(
+    id: &InstanceId,
+    state: Option<&State>,
+    record: &Record,
+    survey: &Survey,
+    at: Time,
+) -> Option<Observation> {
+    let has_ended = state?.is_irreversible() || record.state().is_some_and(State::is_irreversible);
+    let failed = survey.failed_checks.as_ref().map(|all| all.get(id).cloned().unwrap_or_default());
+    // When the listing fails too, `stale` will say so, and there is no need to rewrite every record.
+    let is_outage = failed.is_none() && survey.listed.is_none();
+    Some(Observation::Checked { at, failed }).filter(|checked| !has_ended && !is_outage && is_news(record, checked))
 }
 
 /// Groups drop the dying, so an instance that terminated during the survey seems to have left its group.

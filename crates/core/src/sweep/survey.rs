@@ -8,7 +8,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Cause, InstanceId, Lifecycle, Membership, Profile, Record, Sighting, State};
+use crate::{Cause, Check, InstanceId, Lifecycle, Membership, Profile, Record, Sighting, State};
 
 #[derive(Debug, Clone, Default)]
 pub struct Survey {
@@ -32,6 +32,8 @@ pub struct Survey {
     pub groups_complete: bool,
     /// The active shifts, if they could be read.
     pub shifts: Option<Vec<Shift>>,
+    /// The instances that fail a status check, if the checks could be read.
+    pub failed_checks: Option<BTreeMap<InstanceId, Vec<Check>>>,
 }
 
 /// The part of EC2's word on an instance that decides no answer.
@@ -40,11 +42,14 @@ pub struct Description {
     pub profile: Arc<Profile>,
     /// From its `StateReason`.
     pub cause: Option<Cause>,
+    /// The code of its `StateReason`.
+    pub state_reason: Option<String>,
 }
 
 impl Description {
     pub(super) fn is_all_in(&self, record: &Record) -> bool {
-        self.cause.is_none() && record.profile() == Some(&self.profile)
+        let has_no_reason = self.cause.is_none() && self.state_reason.is_none() && record.stop_reason().is_none();
+        has_no_reason && record.profile() == Some(&self.profile)
     }
 }
 

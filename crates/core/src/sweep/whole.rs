@@ -36,6 +36,8 @@ const GROUPS: Shape = List(&[("AutoScalingGroupName", Text), ("Instances", MEMBE
 pub fn check(operation: &str, body: &[u8]) -> Result<(), NotWhole> {
     let root: Fields = match operation {
         "DescribeInstances" => &[("reservationSet", List(&[("instancesSet", EC2_INSTANCES)]))],
+        "DescribeInstanceStatus" => &[("instanceStatusSet", EC2_INSTANCES)],
+        "TerminateInstances" => &[("instancesSet", EC2_INSTANCES)],
         "DescribeSubnets" => &[("subnetSet", List(&[("subnetId", Text)]))],
         "DescribeSecurityGroups" => &[("securityGroupInfo", List(&[("groupId", Text)]))],
         "DescribeWarmPool" => &[("DescribeWarmPoolResult", Struct(&[("Instances", MEMBERS)]))],

@@ -8,8 +8,8 @@ use proptest::{
     test_runner::{Config, RngSeed},
 };
 use rollcall_core::{
-    Cause, Clue, Membership, Movement, NoticeKind, Observation, Profile, Reason, Record, Sighting, Stage, State, Time,
-    entry::Effect, history::Source,
+    Cause, Check, Clue, Membership, Movement, NoticeKind, Observation, Profile, Reason, Record, Sighting, Stage, State,
+    Time, entry::Effect, history::Source,
 };
 
 use crate::support::{Slot, inside, merged, time};
@@ -59,6 +59,15 @@ fn detail() -> impl Strategy<Value = Observation> {
         (instant(), option::of(name()), vec(name(), 0..3)).prop_map(|(at, private_ip, clusters)| {
             Observation::Described { at, profile: Profile { private_ip, clusters, ..Profile::default() }.into() }
         }),
+        (instant(), name(), option::of(select(Cause::KNOWN))).prop_map(|(at, node_name, cause)| Observation::Noted {
+            at,
+            node_name,
+            cause
+        }),
+        (instant(), option::of(vec(select(Check::KNOWN), 0..2)))
+            .prop_map(|(at, failed)| Observation::Checked { at, failed }),
+        (instant(), option::of(name())).prop_map(|(at, code)| Observation::StopReason { at, code }),
+        (instant(), name()).prop_map(|(at, code)| Observation::EndReason { at, code }),
         instant().prop_map(|at| Observation::NoticeEnded { at, kind: NoticeKind::ScheduledChange }),
     ]
 }
@@ -100,7 +109,7 @@ proptest! {
 
     /// The lists run long enough to overflow the clues that a record keeps.
     #[test]
-    fn details_give_one_record_in_any_order((once, again) in two_deliveries(detail(), 90)) {
+    fn details_give_one_record_in_any_order((once, again) in two_deliveries(detail(), 200)) {
         prop_assert_eq!(merged(&once), merged(&again));
     }
 

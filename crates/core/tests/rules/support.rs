@@ -2,7 +2,7 @@
 
 use rollcall_core::{
     Lifecycle, Membership, Movement, NoticeKind, Observation, Record, Settings, Sighting, State, Time,
-    entry::{Change, Effect, Entry, Stored, apply},
+    entry::{Effect, Entry, Proposal, Stored, apply},
 };
 
 pub const GROUP: &str = "workers";
@@ -86,7 +86,7 @@ impl Slot {
         self.apply(observation.at(), observation)
     }
 
-    pub fn apply(&mut self, now: Time, change: impl Into<Change>) -> Effect {
+    pub fn apply(&mut self, now: Time, change: impl Into<Proposal>) -> Effect {
         let applied = apply(self.0.as_ref(), &[change.into()], now, Settings::default().tombstone_ttl);
         assert_eq!(applied.write.is_some(), matches!(applied.effects[..], [Effect::Merged | Effect::Repeated]));
         self.0 = applied.write.or(self.0.take());

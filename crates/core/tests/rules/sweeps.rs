@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, ops::Range};
 
 use rollcall_core::{
     InstanceId, Reason, Settings, Sighting,
-    sweep::{self, Held, Ledger, Scope, Shift, Survey},
+    sweep::{self, HeldCounts, Ledger, Scope, Shift, Survey},
 };
 
 use crate::support::{Slot, read, sighting, state, time};
@@ -37,12 +37,12 @@ impl Account {
     }
 
     /// Sweeps once a minute while EC2 denies some instances, and returns what the last sweep held.
-    fn deny(&mut self, denied: Range<u32>, sweeps: usize) -> Held {
-        let held: Vec<Held> = (0..sweeps).map(|_| self.sweep(&denied, false)).collect();
+    fn deny(&mut self, denied: Range<u32>, sweeps: usize) -> HeldCounts {
+        let held: Vec<HeldCounts> = (0..sweeps).map(|_| self.sweep(&denied, false)).collect();
         held[sweeps - 1]
     }
 
-    fn sweep(&mut self, denied: &Range<u32>, force: bool) -> Held {
+    fn sweep(&mut self, denied: &Range<u32>, force: bool) -> HeldCounts {
         self.minute += 1;
         let (now, settings) = (time(self.minute * 60), Settings::default());
         let shown = self.slots.keys().filter(|serial| !denied.contains(serial));
@@ -73,7 +73,7 @@ impl Account {
 #[test]
 fn an_instance_is_pruned_by_the_first_sweep_after_its_grace() {
     let mut account = Account::of(10);
-    assert_eq!(account.deny(0..1, 5), Held { grace: 1, ..Held::default() });
+    assert_eq!(account.deny(0..1, 5), HeldCounts { grace: 1, ..HeldCounts::default() });
     assert_eq!(account.pruned(), 0);
     account.deny(0..1, 1);
     assert_eq!(account.pruned(), 1);
@@ -158,7 +158,7 @@ fn a_shift_does_not_close_the_breaker() {
     let mut account = Account::of(12);
     account.deny(8..11, 1);
     account.shifts = Some(vec![shift("az-1")]);
-    assert_eq!(account.deny(8..11, 10), Held { breaker: 2, zonal_shift: 1, ..Held::default() });
+    assert_eq!(account.deny(8..11, 10), HeldCounts { breaker: 2, zonal_shift: 1, ..HeldCounts::default() });
 }
 
 #[test]
@@ -184,7 +184,7 @@ fn an_open_cluster_holds_a_record_of_unknown_cluster() {
 fn the_last_to_reappear_after_an_incident_get_a_fresh_grace() {
     let mut account = Account::of(10);
     assert_eq!(account.deny(0..10, 20).breaker, 10);
-    assert_eq!(account.deny(0..2, 5), Held { grace: 2, ..Held::default() });
+    assert_eq!(account.deny(0..2, 5), HeldCounts { grace: 2, ..HeldCounts::default() });
     account.deny(0..1, 1);
     assert_eq!(account.pruned(), 1);
 }

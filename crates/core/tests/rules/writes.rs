@@ -2,7 +2,7 @@
 
 use rollcall_core::{
     Answer, Observation, Reason, Settings,
-    entry::{Change, Effect, Guard},
+    entry::{Effect, Guard, Proposal},
 };
 
 use crate::support::{Slot, absent, listed, mark, state, time};
@@ -48,7 +48,7 @@ fn a_change_is_refused_unless_its_guard_holds() {
         (Guard::Cluster("test".to_owned()), Effect::Refused),
     ] {
         let mut slot = Slot::holding([listed(0, "running", "InService")]);
-        assert_eq!(slot.apply(time(5), Change { observation: mark(5), guard: Some(guard) }), effect);
+        assert_eq!(slot.apply(time(5), Proposal { observation: mark(5), guard: Some(guard) }), effect);
     }
 }
 

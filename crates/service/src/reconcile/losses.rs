@@ -53,7 +53,7 @@ impl Service {
 fn dimension(cause: Option<Cause>) -> &'static str {
     match cause {
         None => "unknown",
-        Some(Cause::LaunchFailure | Cause::MaxLifetime | Cause::Rebalance) => "other",
+        Some(Cause::LaunchFailure | Cause::MaxLifetime | Cause::Rebalance | Cause::StopCall) => "other",
         Some(cause) => cause.label(),
     }
 }

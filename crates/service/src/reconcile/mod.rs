@@ -2,7 +2,6 @@
 //!
 //! They run side by side, each under its own lease, so that none can stop or delay another.
 
-mod fleet;
 mod lease;
 mod losses;
 mod recall;
@@ -16,10 +15,12 @@ use std::time::Duration;
 use rollcall_core::{schedule::Trigger, sweep::Report};
 use serde::Serialize;
 
-pub use fleet::{Fleet, SurveyRequest};
 pub use recall::Recall;
 pub use refresh::Refresh;
-pub use rollcall_core::sweep::reader::{FleetError, SurveyOutcome};
+pub use rollcall_core::sweep::{
+    Fleet, SurveyRequest,
+    reader::{FleetError, SurveyOutcome},
+};
 pub(crate) use state::CacheState;
 pub(crate) use state::SweepState;
 
@@ -28,6 +29,7 @@ use lease::Budget;
 use sweep::Run;
 
 /// The first release's name for a [`SurveyOutcome`].
+#[deprecated(note = "use `SurveyOutcome`")]
 pub type Surveyed = SurveyOutcome;
 
 /// What the reconcile function returns.

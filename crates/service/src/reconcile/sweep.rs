@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use rollcall_core::{
     InstanceId, State,
     schedule::Trigger,
-    sweep::{self, Ledger, Report, Survey, Sweep},
+    sweep::{self, Ledger, Progress, Report, Survey, Sweep},
 };
 use rollcall_table::{Entries, Job};
 use tokio::time::timeout_at;
@@ -109,7 +109,8 @@ impl Service {
         }
 
         let others_read = self.read_others(&mut entries, &mut survey, budget).await;
-        let others_read = others_read.inspect_err(|error| note(report, error)).is_ok();
+        let mut progress = Progress::default();
+        progress.read_every_record = others_read.inspect_err(|error| note(report, error)).is_ok();
         let Entries { by_id: entries, unreadable, .. } = entries;
         report.unreadable = unreadable.len().try_into().unwrap_or(u32::MAX);
         for error in unreadable.values() {
@@ -121,22 +122,19 @@ impl Service {
         let corrupt: Vec<_> = corrupt.map(|(id, _)| (id, Vec::new())).collect();
 
         let plan = sweep::plan(sweep, &entries, &survey, &self.settings);
-        let Survey { groups_listed, groups_complete, zones_read, .. } = survey;
-        drop((survey.instances, survey.descriptions, survey.members));
+        drop(survey);
         // Every sweep must count the unreadable items, and a memory holds none.
         recall.keep(sweep, &plan, entries, origin.filter(|_| report.unreadable == 0));
         report.held = plan.held;
 
-        let urgent_done = self.write(requests(&plan.urgent), budget, report).await;
-        let routine_done = self.write(requests(&plan.routine).chain(corrupt), budget, report).await && others_read;
-        state.ledger.end(&plan, urgent_done && others_read, self.table.now());
-        // Moving on before this stretch of the listing is stored would leave it behind for good.
-        if routine_done {
+        progress.stored_urgent = self.write(requests(&plan.urgent), budget, report).await;
+        progress.stored_routine = self.write(requests(&plan.routine).chain(corrupt), budget, report).await;
+        let ending = sweep::end(&mut state.ledger, &plan, progress, self.table.now());
+        if ending.may_move_on {
             state.resume = resume;
         }
-        let all_written = urgent_done && routine_done;
-        report.complete = plan.accounts_for_all && groups_complete && all_written;
-        Ok(if all_written && groups_listed { zones_read } else { BTreeSet::new() })
+        report.complete = ending.is_complete;
+        Ok(ending.fresh_zones)
     }
 
     /// Reads the entries of the instances that AWS showed but that are not live. Those that it has no

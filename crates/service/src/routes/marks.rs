@@ -10,13 +10,12 @@ use rollcall_core::{
     api::{MAX_MARKER_CHARS, MarkAnswer, MarkRequest, MarksReply, Refusal},
     entry::{Effect, Guard, Proposal},
     history::Source,
-    text::clip,
 };
 use rollcall_table::TableError;
 
 use super::{
     Caller,
-    problem::{ApiError, Failures, check_id_count, read_request},
+    problem::{ApiError, Failures, check_id_count, cluster_in, read_request},
 };
 use crate::{Service, batch::Batch};
 
@@ -41,10 +40,7 @@ pub(super) async fn mark_in_cluster(
     caller: Option<Extension<Caller>>,
     body: Body,
 ) -> Result<Json<MarksReply>, ApiError> {
-    let Path(cluster) = cluster?;
-    if cluster.is_empty() {
-        return Err(ApiError::bad_request("cluster: must not be empty"));
-    }
+    let cluster = cluster_in(cluster)?;
     write_marks(&service, read_request(body).await?, caller, Some(Guard::Cluster(cluster))).await
 }
 
@@ -65,8 +61,8 @@ async fn write_marks(
         0 => Observation::Mark { at: now, by },
         age => Observation::LateMark { at: now - Span::seconds(age), by },
     };
-    let signature = caller.map(|Extension(Caller(caller))| {
-        let caller = Some(clip(&caller, 256));
+    let signature = caller.map(|caller| {
+        let caller = Some(caller.clipped());
         Observation::Explained(Clue { at: observation.at(), source: Source::Mark, cause: None, caller })
     });
     let mut batch = Batch::default();

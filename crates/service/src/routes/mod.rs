@@ -4,7 +4,9 @@ mod instances;
 mod listing;
 mod marks;
 mod network;
+mod notes;
 mod problem;
+mod repairs;
 mod status;
 
 use std::sync::Arc;
@@ -17,7 +19,7 @@ use axum::{
     response::{IntoResponse, Response},
     routing::get,
 };
-use rollcall_core::event::Home;
+use rollcall_core::{event::Home, text::clip};
 use utoipa::openapi::{
     InfoBuilder, License, OpenApi, SecurityRequirement,
     security::{ApiKey, ApiKeyValue, SecurityScheme},
@@ -25,12 +27,20 @@ use utoipa::openapi::{
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 pub use problem::{ApiError, Kind, read_body, wrong_method};
+pub use repairs::repair_router;
 
 use crate::{Service, metrics::Metric};
 
 /// Who API Gateway authenticated. The query function adds it to a request as an extension, so no header can forge it.
 #[derive(Debug, Clone)]
 pub struct Caller(pub String);
+
+impl Caller {
+    /// As much as a record keeps.
+    fn clipped(&self) -> String {
+        clip(&self.0, 256)
+    }
+}
 
 #[derive(Clone)]
 struct Api {
@@ -52,6 +62,8 @@ fn declared() -> OpenApiRouter<Api> {
         .routes(routes!(instances::has_instance))
         .routes(routes!(marks::mark))
         .routes(routes!(marks::mark_in_cluster))
+        .routes(routes!(notes::note))
+        .routes(routes!(repairs::repair))
         .routes(routes!(listing::list_instances))
         .routes(routes!(listing::get_changes))
         .routes(routes!(network::select_subnets))

@@ -5,7 +5,10 @@ use std::fmt::Display;
 use axum::{
     Json,
     body::Body,
-    extract::rejection::{PathRejection, QueryRejection},
+    extract::{
+        Path,
+        rejection::{PathRejection, QueryRejection},
+    },
     http::{Method, StatusCode, Uri, header::CONTENT_TYPE},
     response::{IntoResponse, Response},
 };
@@ -160,6 +163,12 @@ pub async fn read_body<T: DeserializeOwned>(body: Body, limit: usize) -> Result<
 
 pub(super) async fn read_request<T: DeserializeOwned>(body: Body) -> Result<T, ApiError> {
     read_body(body, MAX_BODY_BYTES).await
+}
+
+pub(super) fn cluster_in(path: Result<Path<String>, PathRejection>) -> Result<String, ApiError> {
+    Some(path?.0)
+        .filter(|cluster| !cluster.is_empty())
+        .ok_or_else(|| ApiError::bad_request("cluster: must not be empty"))
 }
 
 pub(super) fn check_id_count(ids: &[String]) -> Result<(), ApiError> {

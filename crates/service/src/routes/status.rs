@@ -1,7 +1,7 @@
 //! Can the table be trusted right now?
 
-use axum::{Json, extract::State};
-use rollcall_core::api::StatusReply;
+use axum::{Extension, Json, extract::State};
+use rollcall_core::{api::StatusReply, repair::Policy};
 
 use super::{
     Api,
@@ -12,10 +12,16 @@ use crate::reconcile::SweepState;
 /// The account and region, the last sweep's report, active shifts, the breaker and the settings in force.
 #[utoipa::path(get, path = "/v1/status", tag = "status",
     responses((status = 200, description = "The status", body = StatusReply), Failures))]
-pub(super) async fn get_status(State(Api { service, home, .. }): State<Api>) -> Result<Json<StatusReply>, ApiError> {
+pub(super) async fn get_status(
+    State(Api { service, home, .. }): State<Api>,
+    repair: Option<Extension<Policy>>,
+) -> Result<Json<StatusReply>, ApiError> {
     let table = &service.table;
     let (job, times, arrivals) = tokio::try_join!(table.job(SweepState::JOB), table.sweep_times(), table.arrivals())?;
-    let SweepState { ledger, last_report, clear_since, .. } = job.state;
+    let SweepState { ledger, last_report, clear_since, zones: mut stale_zones, .. } = job.state;
+    stale_zones.retain(|_, at| service.freshness(Some(*at)).stale);
+    let mut settings = service.settings.describe();
+    settings.extend(repair.iter().flat_map(|policy| policy.describe()));
     let (freshness, fresh_zones) = service.trust(times);
     Ok(Json(StatusReply {
         freshness,
@@ -23,12 +29,13 @@ pub(super) async fn get_status(State(Api { service, home, .. }): State<Api>) -> 
         shifts: last_report.as_ref().and_then(|report| report.shifts.clone()),
         last_sweep: last_report,
         breaker: ledger.breaker.into_iter().collect(),
-        settings: service.settings.describe(),
+        settings,
         account: home.account.clone(),
         region: home.region.clone(),
         version: Some(env!("CARGO_PKG_VERSION").to_owned()),
         clear_since,
         arrivals,
+        stale_zones,
         warnings: service.settings.warnings(),
     }))
 }

@@ -4,12 +4,14 @@ use std::fmt::Display;
 
 use rollcall_core::network::{Resource, Tags};
 
-use super::{Account, Failure, Instance, Request, ZONES, element};
+use super::{Account, Failure, Instance, Request, ZONES, element, health};
 
 pub(super) fn handle(account: &mut Account, action: &str, request: &Request) -> Result<String, Failure> {
     let limit = request.limit("MaxResults", 1000)?.unwrap_or(usize::MAX);
     match action {
         "DescribeInstances" => describe_instances(account, request, limit),
+        "DescribeInstanceStatus" => health::describe_status(account, request),
+        "TerminateInstances" => health::terminate(account, request),
         "DescribeSubnets" => {
             let (page, next) = account.page(filtered(&account.subnets, request), request, limit, "nextToken");
             let items = page.into_iter().map(|subnet| {
@@ -110,29 +112,35 @@ fn describe_instances(account: &mut Account, request: &Request, limit: usize) ->
     } else {
         (shown.collect(), String::new())
     };
-    let bulk = if account.is_lifelike { bulk() } else { (String::new(), Tags::new()) };
-    let reservations = page.into_iter().map(|(id, instance)| set("instancesSet", [describe(id, instance, &bulk)]));
+    let bulk = if account.is_lifelike { bulk(account.is_dense) } else { (String::new(), Tags::new()) };
+    let group = |id| account.members.get(id).map(|(group, _)| group);
+    let reservations =
+        page.into_iter().map(|(id, instance)| set("instancesSet", [describe(id, instance, group(id), &bulk)]));
     Ok(set("reservationSet", reservations) + &next)
 }
 
-/// Two network interfaces with 15 addresses each, and 20 tags: about 8 KB of XML.
-fn bulk() -> (String, Tags) {
+/// Two network interfaces with 15 addresses each, and 20 tags: about 8 KB of XML. Dense, about 130 KB.
+fn bulk(is_dense: bool) -> (String, Tags) {
+    let (interfaces, addresses) = if is_dense { (15, 50) } else { (2, 15) };
     let address = |n| {
         let name = format!("ip-10-0-100-{n}.us-west-2.compute.internal");
         element("privateIpAddress", format!("10.0.100.{n}"))
             + &element("privateDnsName", name)
             + &element("primary", n == 0)
     };
-    let interface =
-        |n| element("networkInterfaceId", format!("eni-{n:017}")) + &set("privateIpAddressesSet", (0..15).map(address));
+    let interface = |n| {
+        element("networkInterfaceId", format!("eni-{n:017}"))
+            + &set("privateIpAddressesSet", (0..addresses).map(address))
+    };
     let tags = (0..20).map(|n| (format!("example.com/label-{n}"), "x".repeat(80))).collect();
-    (set("networkInterfaceSet", (0..2).map(interface)), tags)
+    (set("networkInterfaceSet", (0..interfaces).map(interface)), tags)
 }
 
-fn describe(id: &str, instance: &Instance, (interfaces, more_tags): &(String, Tags)) -> String {
+fn describe(id: &str, instance: &Instance, group: Option<&String>, (interfaces, more_tags): &(String, Tags)) -> String {
     let (zone, zone_id) = ZONES[instance.zone];
     let mut all_tags = more_tags.clone();
     all_tags.extend(instance.tags.clone());
+    all_tags.extend(group.map(|group| ("aws:autoscaling:groupName".to_owned(), group.clone())));
     if !instance.cluster.is_empty() {
         all_tags.insert(format!("kubernetes.io/cluster/{}", instance.cluster), "owned".to_owned());
     }
@@ -143,6 +151,8 @@ fn describe(id: &str, instance: &Instance, (interfaces, more_tags): &(String, Ta
             "privateDnsName",
             address.map(|address| format!("ip-{}.us-west-2.compute.internal", address.replace('.', "-"))),
         ),
+        optional("ipv6Address", instance.ipv6_address.as_ref().filter(|_| instance.state != "terminated")),
+        format!("<hibernationOptions>{}</hibernationOptions>", element("configured", instance.hibernation)),
         optional("instanceType", instance.instance_type.as_ref()),
         optional("instanceLifecycle", instance.is_spot.then_some("spot")),
         optional("launchTime", instance.launched_at),
@@ -167,7 +177,7 @@ fn tags(tags: &Tags) -> String {
     set("tagSet", tags.iter().map(|(key, value)| element("key", key) + &element("value", value)))
 }
 
-fn set(name: &str, items: impl IntoIterator<Item = String>) -> String {
+pub(super) fn set(name: &str, items: impl IntoIterator<Item = String>) -> String {
     let items = items.into_iter().fold(String::new(), |all, item| all + "<item>" + &item + "</item>");
     format!("<{name}>{items}</{name}>")
 }

@@ -9,7 +9,7 @@ use serde::Deserialize;
 pub enum Fault {
     /// A 200 whose body keeps only this many thousandths of its bytes, and never all of them.
     Cut(usize),
-    /// A 200 with this body instead, such as an empty one.
+    /// A 200 with this body instead, such as an empty one. The call still takes effect, so its reply is lost.
     Body(String),
     /// The reply comes this many milliseconds late.
     Delay(u64),

@@ -3,6 +3,7 @@
 mod auto_scaling;
 mod ec2;
 mod faults;
+mod health;
 mod script;
 mod server;
 
@@ -15,6 +16,7 @@ use rollcall_core::{
 use serde::Deserialize;
 
 pub use faults::Fault;
+pub use health::Termination;
 pub use server::ScriptedFleet;
 
 use crate::{id, proxy::Gate};
@@ -25,6 +27,7 @@ pub const ZONES: [(&str, &str); 3] =
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
+#[expect(clippy::struct_excessive_bools, reason = "each is an independent trait of an instance")]
 pub struct Instance {
     #[serde(skip)]
     pub state: &'static str,
@@ -44,6 +47,14 @@ pub struct Instance {
     pub is_managed: bool,
     /// Left out of listings, but found by ID.
     pub is_unlisted: bool,
+    pub ipv6_address: Option<String>,
+    /// Any of `system`, `instance` and `ebs`.
+    pub failed_checks: Vec<String>,
+    pub hibernation: bool,
+    /// It has termination protection.
+    pub is_protected: bool,
+    /// It refuses `SkipOsShutdown`.
+    pub is_xen: bool,
 }
 
 #[derive(Default)]
@@ -69,12 +80,16 @@ pub struct Account {
     pub names_one_unknown_id: bool,
     /// Instances carry about as many tags and addresses as an EKS node does.
     pub is_lifelike: bool,
+    /// Lifelike instances have 15 interfaces with 50 addresses each, the most that EC2 allows.
+    pub is_dense: bool,
     /// Pages are no longer than this, and an empty page comes before each.
     pub page_size: Option<usize>,
     /// Holds back the `DescribeInstances` reply from this offset, once it has been worked out.
     pub gate: Option<(usize, Gate)>,
     /// The number of requests, by action.
     pub calls: BTreeMap<String, usize>,
+    /// Oldest first. Each leaves its instance `shutting-down`, for the test to finish.
+    pub terminations: Vec<Termination>,
 }
 
 impl Account {

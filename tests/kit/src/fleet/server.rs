@@ -35,6 +35,10 @@ impl ScriptedFleet {
                 }),
             )
             .route("/calls", get(async |State::<Shared>(account)| Json(account.lock().unwrap().calls.clone())))
+            .route(
+                "/terminations",
+                get(async |State::<Shared>(account)| Json(account.lock().unwrap().terminations.clone())),
+            )
             .with_state(account.clone());
         Self { server: Server::start(router).await, account }
     }

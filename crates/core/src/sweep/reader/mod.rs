@@ -1,6 +1,7 @@
 //! Taking a [`Survey`]: which calls to make, in what order, and what their replies prove.
 
 mod aws;
+mod checks;
 mod groups;
 mod instances;
 
@@ -9,6 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 pub use aws::{Aws, Call, FleetError, Group, Instance, InstanceQuery, Member, Page, Reply, ShiftListing, read_pages};
+pub use checks::failed_checks;
 
 use super::{Shift, Survey};
 use crate::{InstanceId, Span, entry::Entry};
@@ -64,28 +66,21 @@ pub async fn survey(
     let mut reader = Reader { aws, live, from, read: SurveyOutcome::default() };
     reader.read_instances(resume, percent(65), percent(85)).await;
     reader.read_groups(percent(95)).await;
-    if read_shifts {
-        reader.read_shifts(time).await;
-    } else {
-        reader.read.survey.shifts = Some(Vec::new());
-    }
+    let shifts = if read_shifts { shifts(aws, time).await } else { Ok(Vec::new()) };
+    reader.read.survey.shifts = shifts.map_err(|error| reader.read.errors.push(error)).ok();
     reader.read
 }
 
-impl<A: Aws> Reader<'_, A> {
-    /// A shift of any resource counts: it is a sign that the zone itself is in doubt.
-    async fn read_shifts(&mut self, deadline: Span) {
-        let mut shifts = BTreeSet::<Shift>::new();
-        for (listing, operation) in
-            [(ShiftListing::Manual, "ListZonalShifts"), (ShiftListing::Autoshifts, "ListAutoshifts")]
-        {
-            let fetch = |token| self.aws.shifts(listing, Call { token, deadline });
-            if let Err(error) = read_pages(operation, &mut None, fetch, |page| shifts.extend(page)).await {
-                return self.read.errors.push(error);
-            }
-        }
-        self.read.survey.shifts = Some(shifts.into_iter().collect());
+/// The active shifts. One of any resource counts: it is a sign that the zone itself is in doubt.
+pub async fn shifts(aws: &impl Aws, deadline: Span) -> Result<Vec<Shift>, FleetError> {
+    let mut shifts = BTreeSet::<Shift>::new();
+    for (listing, operation) in
+        [(ShiftListing::Manual, "ListZonalShifts"), (ShiftListing::Autoshifts, "ListAutoshifts")]
+    {
+        let fetch = |token| aws.shifts(listing, Call { token, deadline });
+        read_pages(operation, &mut None, fetch, |page| shifts.extend(page)).await?;
     }
+    Ok(shifts.into_iter().collect())
 }
 
 /// The page at which a listing goes on: only one that ran out of time does.

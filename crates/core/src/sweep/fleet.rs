@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use rollcall_core::{
+use tokio::time::Instant;
+
+use super::reader::{Bookmarks, FleetError, SurveyOutcome};
+use crate::{
     InstanceId,
     entry::Entry,
     network::{SecurityGroup, Subnet},
-    sweep::reader::{Bookmarks, FleetError, SurveyOutcome},
 };
-use tokio::time::Instant;
 
 pub trait Fleet: Sync {
     /// Reads as much as it can. A failure leaves part of the survey incomplete, and the rest stands.

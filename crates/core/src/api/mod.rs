@@ -1,10 +1,15 @@
 //! The bodies of the HTTP API, shared by the service and the command.
 
+mod cluster;
+
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
 use utoipa::{IntoParams, ToSchema};
 
+pub use cluster::{MAX_NODE_NAME_CHARS, MAX_NOTES, Note, NotesReply, NotesRequest, RepairReply, RepairRequest};
+
+pub use crate::repair::RepairRefusal;
 use crate::{
     Answer, Facts, Reason, Settings, Time,
     history::Moment,
@@ -273,12 +278,22 @@ pub struct StatusReply {
     #[serde(default)]
     #[schema(required)]
     pub warnings: Vec<String>,
+    /// The zones that sweeps have stopped reading, each with the last time that one did.
+    #[serde(default)]
+    #[schema(required)]
+    pub stale_zones: BTreeMap<String, Time>,
 }
 
 impl StatusReply {
     /// The settings in force. One that this release cannot read takes its default.
     pub fn parsed_settings(&self) -> Settings {
-        Settings::read(|name| self.settings.get(name).cloned()).unwrap_or_default()
+        Settings::read_leniently(&self.settings)
+    }
+
+    /// Is the instance's zone shifted, or are so many of its instances missing that its breaker is open?
+    pub fn is_zone_in_trouble(&self, facts: &Facts) -> bool {
+        self.shifts.iter().flatten().any(|shift| facts.zone_id.as_ref() == Some(&shift.zone_id))
+            || self.breaker.iter().any(|scope| matches!(scope, Scope::Zone(zone) if facts.zone.as_ref() == Some(zone)))
     }
 
     /// The account and region in words.

@@ -1,11 +1,26 @@
-//! Hides the differences between API Gateway's HTTP and REST APIs from the routes.
+//! Serving routes behind API Gateway, whose HTTP and REST APIs they need not tell apart.
 
-use axum::{extract::Request, http::Uri};
-use lambda_http::request::RequestContext;
-use rollcall_service::routes::Caller;
+use axum::{
+    Router,
+    body::Body,
+    extract::Request,
+    http::Uri,
+    middleware::{map_request, map_response},
+};
+use lambda_http::{request::RequestContext, tower::ServiceBuilder};
+use rollcall_service::routes::{Caller, limit_reply};
+
+pub async fn serve(router: Router) -> Result<(), lambda_http::Error> {
+    // A router's own layers run after it has chosen a route, which is too late to change the path.
+    let layers = ServiceBuilder::new()
+        .map_request(|request: lambda_http::Request| request.map(Body::new))
+        .layer(map_response(limit_reply))
+        .layer(map_request(adapt));
+    lambda_http::run(layers.service(router)).await
+}
 
 /// Takes the stage out of the path, and names the caller that IAM authenticated.
-pub async fn adapt(mut request: Request) -> Request {
+async fn adapt(mut request: Request) -> Request {
     let (stage, caller) = match request.extensions_mut().remove::<RequestContext>() {
         Some(RequestContext::ApiGatewayV1(rest)) => (rest.stage, rest.identity.user_arn),
         Some(RequestContext::ApiGatewayV2(http)) => (http.stage, http.authorizer.and_then(|by| by.iam?.user_arn)),

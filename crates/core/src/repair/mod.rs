@@ -1,0 +1,58 @@
+//! Whether the stack may terminate an instance that a cluster asks it to.
+//!
+//! The agent knows that a kubelet is silent; the stack knows the fleet. A request must pass
+//! [`Policy::check`] and then take its place in the cluster's [`Budget`]. Whatever is in doubt refuses.
+
+mod budget;
+mod ec2;
+mod policy;
+
+use crate::open_set::open_set;
+
+pub use budget::{Budget, Receipt};
+pub use ec2::{Target, Termination, Terminator};
+pub use policy::{Policy, PolicyError, Surroundings};
+
+open_set! { growing
+    /// Why an instance was not terminated.
+    #[non_exhaustive]
+    pub enum RepairRefusal {
+        NotEnabled = "not_enabled",
+        UnknownInstance = "unknown_instance",
+        OtherCluster = "other_cluster",
+        NoReplacement = "no_replacement",
+        NotRunning = "not_running",
+        AlreadyLeaving = "already_leaving",
+        TooYoung = "too_young",
+        ZoneStale = "zone_stale",
+        ZoneShifted = "zone_shifted",
+        BreakerOpen = "breaker_open",
+        OverBudget = "over_budget",
+        Protected = "protected",
+        Denied = "denied",
+        Ec2Failed = "ec2_failed",
+    }
+}
+
+impl RepairRefusal {
+    /// The reason as a sentence.
+    pub fn in_words(self) -> &'static str {
+        match self {
+            Self::NotEnabled => "The stack's RepairClusters does not name this cluster.",
+            Self::UnknownInstance => "EC2 does not know the instance.",
+            Self::OtherCluster => "The instance's tags do not give it to this cluster alone.",
+            Self::NoReplacement => "No Auto Scaling group or NodePool would replace the instance.",
+            Self::NotRunning => "The instance is not running.",
+            Self::AlreadyLeaving => "The instance is already shutting down or terminated.",
+            Self::TooYoung => "The instance is not known to have been launched over 10 minutes ago.",
+            Self::ZoneStale => "No recent sweep has read the instance's zone.",
+            Self::ZoneShifted => "The instance's zone is shifted, or the shifts cannot be read.",
+            Self::BreakerOpen => "The breaker is open: many instances are missing from EC2 at once.",
+            Self::OverBudget => "The cluster has used up its RepairsPerHour.",
+            Self::Protected => "The instance has termination protection, which Rollcall never lifts.",
+            Self::Denied => "IAM does not let the stack terminate it; see that eks:cluster-name names the cluster.",
+            Self::Ec2Failed => "EC2 failed or throttled the call. Asking again is safe.",
+            Self::Other(_) => "A later release of Rollcall gave this reason.",
+        }
+    }
+}

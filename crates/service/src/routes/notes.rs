@@ -1,0 +1,58 @@
+//! Notes: what only a cluster knows of an instance that is leaving.
+
+use axum::{
+    Json,
+    body::Body,
+    extract::{Path, State, rejection::PathRejection},
+};
+use rollcall_core::{
+    Observation,
+    api::{MAX_NODE_NAME_CHARS, MAX_NOTES, Note, NotesReply, NotesRequest},
+    entry::{Effect, Guard, Proposal},
+};
+use rollcall_table::TableError;
+
+use super::problem::{ApiError, Failures, Kind, cluster_in, read_request};
+use crate::{Service, batch::Batch};
+
+/// Records Nodes' names, and why Karpenter is removing them. Repeating a request is safe.
+#[utoipa::path(post, path = "/v1/clusters/{cluster}/notes", tag = "notes", request_body = NotesRequest,
+    params(("cluster" = String, Path, description = "The caller's own cluster")),
+    responses((status = 200, description = "Notes on another cluster's instances are left out", body = NotesReply), Failures))]
+pub(super) async fn note(
+    State(service): State<Service>,
+    cluster: Result<Path<String>, PathRejection>,
+    body: Body,
+) -> Result<Json<NotesReply>, ApiError> {
+    let guard = Guard::Cluster(cluster_in(cluster)?);
+    let NotesRequest { notes, .. } = read_request(body).await?;
+    check(&notes)?;
+
+    let (at, mut batch) = (service.table.now(), Batch::default());
+    let add = |Note { id, node_name, cause, .. }| {
+        let observation = Observation::Noted { at, node_name, cause: cause.filter(|cause| cause.is_karpenters()) };
+        Some(batch.add(id.parse().ok()?, Proposal { observation, guard: Some(guard.clone()) }))
+    };
+    let tickets: Vec<_> = notes.into_iter().filter_map(add).collect();
+    let (written, mut noted) = (batch.write(&service).await, 0);
+    for ticket in tickets {
+        match written.get(ticket) {
+            Ok((Effect::Refused, _)) | Err(TableError::NewerFormat { .. }) => {}
+            Ok(_) => noted += 1,
+            Err(error) => return Err(error.into()),
+        }
+    }
+    Ok(Json(NotesReply::new(noted)))
+}
+
+fn check(notes: &[Note]) -> Result<(), ApiError> {
+    if notes.len() > MAX_NOTES {
+        let detail = format!("notes: {} were sent, and the limit is {MAX_NOTES}", notes.len());
+        return Err(ApiError::new(Kind::TooLarge, detail));
+    }
+    let is_misnamed =
+        |note: &Note| note.node_name.trim().is_empty() || note.node_name.chars().count() > MAX_NODE_NAME_CHARS;
+    notes.iter().position(is_misnamed).map_or(Ok(()), |index| {
+        Err(ApiError::bad_request(format!("notes[{index}].node_name: must be 1 to {MAX_NODE_NAME_CHARS} characters")))
+    })
+}

@@ -1,0 +1,277 @@
+//! Repair: each guard, the budget, and each way in which the call to EC2 can end.
+
+use rollcall_core::Span;
+use rollcall_testkit::{
+    World,
+    fleet::{Account, Fault, Termination, ZONES},
+    id, proxy,
+};
+use serde_json::{Value, json};
+
+use crate::{PRESENT, each, format::raw, replies::inject};
+
+const ROUTE: &str = "/v1/clusters/prod/repairs";
+const DONE: &str = "terminated";
+
+/// Instances `0..count` are an hour old, in a group, and swept.
+pub async fn repairable(count: usize) -> World {
+    let world = World::new().await;
+    world.account().launch(0..count);
+    for n in 0..count {
+        world.account().enrol(n, "InService");
+        world.account().instance(n).launched_at = Some(world.now() - Span::hours(1));
+    }
+    assert!(world.sweep().await.complete);
+    world
+}
+
+/// The refusal, or [`DONE`].
+async fn outcome(world: &World, request: &Value) -> String {
+    let (status, reply) = world.post(ROUTE, request).await;
+    assert_eq!((status, reply["terminated"] == true), (200, reply["refused"].is_null()), "{reply}");
+    reply["refused"].as_str().unwrap_or(DONE).to_owned()
+}
+
+pub async fn ask(world: &World, n: usize) -> String {
+    outcome(world, &json!({"id": id(n), "why": "silent for 3m"})).await
+}
+
+async fn rehearse(world: &World, n: usize) -> String {
+    outcome(world, &json!({"id": id(n), "dry_run": true})).await
+}
+
+fn terminated(world: &World) -> Vec<String> {
+    world.account().terminations.iter().map(|call| call.id.clone()).collect()
+}
+
+async fn history(world: &World, n: usize) -> Value {
+    world.get(&format!("/v1/instances/{}/history", id(n))).await.1["history"].take()
+}
+
+/// A dry run and a real request are both refused, EC2 is not told, and the history says why.
+async fn assert_refused(world: &World, refusal: &str) {
+    assert_eq!([rehearse(world, 0).await, ask(world, 0).await], [refusal; 2]);
+    assert_eq!(world.account().calls("TerminateInstances"), 0, "{refusal}");
+    assert!(history(world, 0).await.to_string().contains(refusal), "{refusal}");
+}
+
+#[tokio::test]
+async fn a_hung_instance_is_terminated_and_exists_until_ec2_says_otherwise() {
+    let world = repairable(1).await;
+    assert_eq!(ask(&world, 0).await, DONE);
+    assert_eq!(world.account().terminations, [Termination { id: id(0), force: true, skip_os_shutdown: true }]);
+    assert_eq!(world.verdict(0).await, PRESENT);
+    let asked = &history(&world, 0).await[1];
+    assert_eq!([&asked["what"], &asked["cause"], &asked["source"]], ["repair asked for", "silent for 3m", "mark"]);
+
+    world.account().instance(0).state = "terminated";
+    world.sweep().await;
+    assert_eq!(world.answer(0).await["cause"], "repair");
+}
+
+#[tokio::test]
+async fn what_ec2_says_just_then_can_refuse_although_the_table_would_allow() {
+    fn tag(account: &mut Account, key: &str, value: &str) {
+        account.instance(0).tags.insert(key.to_owned(), value.to_owned());
+    }
+    type Change = fn(&mut Account);
+    let cases: [(&str, Change); 13] = [
+        ("other_cluster", |account| account.instance(0).cluster = "staging".to_owned()),
+        ("other_cluster", |account| account.instance(0).cluster.clear()),
+        ("other_cluster", |account| tag(account, "kubernetes.io/cluster/staging", "owned")),
+        ("other_cluster", |account| {
+            account.instance(0).cluster.clear();
+            tag(account, "kubernetes.io/cluster/prod", "shared");
+        }),
+        ("no_replacement", |account| {
+            account.members.clear();
+            tag(account, "eks:nodegroup-name", "detached-from");
+        }),
+        ("not_running", |account| account.instance(0).state = "stopped"),
+        ("not_running", |account| account.instance(0).state = "pending"),
+        ("already_leaving", |account| account.instance(0).state = "shutting-down"),
+        ("already_leaving", |account| account.instance(0).state = "terminated"),
+        ("too_young", |account| account.instance(0).launched_at = None),
+        ("zone_shifted", |account| account.autoshifts.push(ZONES[0].1)),
+        ("zone_shifted", |account| _ = account.failing.insert("ListZonalShifts", ("AccessDeniedException", 0))),
+        ("ec2_failed", |account| _ = account.failing.insert("DescribeInstances", ("UnauthorizedOperation", 0))),
+    ];
+    for (refusal, change) in cases {
+        let world = repairable(1).await;
+        change(&mut world.account());
+        assert_refused(&world, refusal).await;
+    }
+}
+
+#[tokio::test]
+async fn an_instance_is_left_alone_for_its_first_ten_minutes() {
+    let world = repairable(1).await;
+    world.account().instance(0).launched_at = Some(world.now() - Span::minutes(10));
+    assert_refused(&world, "too_young").await;
+    world.advance(Span::seconds(1));
+    assert_eq!(ask(&world, 0).await, DONE);
+}
+
+#[tokio::test]
+async fn a_node_pool_replaces_an_instance_but_a_group_does_not_replace_one_in_standby() {
+    let world = repairable(2).await;
+    world.account().enrol(0, "Standby");
+    world.account().members.remove(&id(1));
+    world.account().instance(1).tags.insert("karpenter.sh/nodepool".to_owned(), "default".to_owned());
+    world.sweep().await;
+    assert_refused(&world, "no_replacement").await;
+    assert_eq!(ask(&world, 1).await, DONE);
+}
+
+#[tokio::test]
+async fn a_stale_zone_refuses_and_a_fresh_one_does_not() {
+    let world = repairable(2).await;
+    world.account().impaired.insert(0);
+    world.sweep_for(6).await;
+    world.account().impaired.clear();
+    assert_refused(&world, "zone_stale").await;
+    assert_eq!(ask(&world, 1).await, DONE);
+}
+
+#[tokio::test]
+async fn an_open_breaker_refuses() {
+    let world = repairable(8).await;
+    world.account().forget(4..8);
+    world.sweep().await;
+    assert_refused(&world, "breaker_open").await;
+}
+
+#[tokio::test]
+async fn a_cluster_that_is_not_named_gets_nothing_and_a_probe_says_so() {
+    let world = repairable(1).await;
+    world.account().instance(0).cluster = "staging".to_owned();
+    let probe = json!({"id": "", "dry_run": true});
+    for request in [&json!({"id": id(0)}), &probe] {
+        assert_eq!(world.post("/v1/clusters/staging/repairs", request).await.1["refused"], "not_enabled");
+    }
+    let (_, allowed) = world.post(ROUTE, &probe).await;
+    assert_eq!([&allowed["terminated"], &allowed["refused"]], [&json!(false), &Value::Null]);
+    assert!(terminated(&world).is_empty());
+}
+
+#[tokio::test]
+async fn a_malformed_or_made_up_request_terminates_and_stores_nothing() {
+    let world = repairable(1).await;
+    world.table.take_calls();
+    for request in [json!({"id": ""}), json!({"id": "i-*"}), json!({"id": id(0), "dryRun": true})] {
+        assert_eq!(world.post(ROUTE, &request).await.0, 400, "{request}");
+    }
+    assert_eq!(ask(&world, 9).await, "unknown_instance");
+    assert_eq!(rehearse(&world, 0).await, DONE);
+    assert!(terminated(&world).is_empty() && !world.table.take_calls().iter().any(proxy::Call::is_write));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn racing_requests_never_pass_the_budget_which_returns_after_an_hour() {
+    let world = repairable(10).await;
+    let outcomes = futures::future::join_all((0..10).map(|n| ask(&world, n))).await;
+    let refused: Vec<usize> = (0..10).filter(|&n| outcomes[n] == "over_budget").collect();
+    assert_eq!((terminated(&world).len(), refused.len()), (3, 7), "{outcomes:?}");
+
+    world.advance(Span::minutes(59));
+    world.sweep().await;
+    assert_eq!([rehearse(&world, refused[0]).await, ask(&world, refused[0]).await], ["over_budget"; 2]);
+    world.sweep().await;
+    assert_eq!(ask(&world, refused[0]).await, DONE);
+}
+
+#[tokio::test]
+async fn a_budget_that_cannot_be_read_counts_as_used_up_for_an_hour() {
+    let world = repairable(1).await;
+    let item = json!({"pk": {"S": "repairs"}, "sk": {"S": "prod"}, "format": {"N": "1"}, "body": {"S": "?"}});
+    raw(&world, "PutItem", json!({ "Item": item })).await;
+    assert_refused(&world, "over_budget").await;
+    world.advance(Span::hours(1));
+    world.sweep().await;
+    assert_eq!(ask(&world, 0).await, DONE);
+}
+
+#[tokio::test]
+async fn nothing_is_terminated_unless_the_budget_and_the_history_are_stored_first() {
+    for key in ["repairs", "instances/"] {
+        let world = repairable(1).await;
+        world.table.inject(move |call| (call.is_write() && call.touches(key)).then_some(proxy::Fault::Deny));
+        assert_eq!(world.post(ROUTE, &json!({"id": id(0)})).await.0, 503);
+        assert_eq!(world.account().calls("TerminateInstances"), 0);
+    }
+}
+
+#[tokio::test]
+async fn a_termination_whose_reply_was_lost_is_reported_when_asked_again_and_counted_once() {
+    let world = repairable(4).await;
+    inject(&world, "TerminateInstances", Fault::Body(String::new()));
+    assert_eq!(ask(&world, 0).await, "ec2_failed");
+    world.account().faults.clear();
+    for (n, expected) in [(0, DONE), (1, DONE), (2, DONE), (0, DONE), (3, "over_budget")] {
+        assert_eq!(ask(&world, n).await, expected, "{n}");
+    }
+    assert_eq!(terminated(&world), [0, 1, 2].map(id));
+    world.sweep().await;
+    assert_eq!(world.answer(0).await["cause"], "repair");
+}
+
+#[tokio::test]
+async fn a_throttled_call_is_retried_and_keeps_its_place_in_the_budget() {
+    let world = repairable(3).await;
+    inject(&world, "TerminateInstances", Fault::Fail("RequestLimitExceeded".to_owned()));
+    assert_eq!(ask(&world, 0).await, "ec2_failed");
+    inject(&world, "TerminateInstances", Fault::Throttle(1));
+    for n in [1, 2, 0] {
+        assert_eq!(ask(&world, n).await, DONE);
+    }
+}
+
+#[tokio::test]
+async fn protection_and_denial_are_reported_cost_no_budget_and_are_not_blamed() {
+    let world = repairable(7).await;
+    for n in 0..3 {
+        world.account().instance(n).is_protected = true;
+        assert_eq!(ask(&world, n).await, "protected");
+    }
+    inject(&world, "TerminateInstances", Fault::Fail("UnauthorizedOperation".to_owned()));
+    assert_eq!([rehearse(&world, 3).await, ask(&world, 3).await], ["denied"; 2]);
+    world.account().faults.clear();
+    for n in 4..7 {
+        assert_eq!(ask(&world, n).await, DONE);
+    }
+    world.announce(0, "terminated").await;
+    assert_eq!(world.answer(0).await["cause"], Value::Null);
+}
+
+#[tokio::test]
+async fn a_xen_type_is_terminated_by_force_alone() {
+    let world = repairable(1).await;
+    world.account().instance(0).is_xen = true;
+    assert_eq!(ask(&world, 0).await, DONE);
+    assert_eq!(world.account().terminations, [Termination { id: id(0), force: true, skip_os_shutdown: false }]);
+}
+
+#[tokio::test]
+async fn another_controllers_termination_is_forced_only_once_it_is_stuck_and_keeps_its_cause() {
+    let world = repairable(1).await;
+    world.account().instance(0).state = "shutting-down";
+    world.account().instance(0).reason = Some("Client.UserInitiatedShutdown".to_owned());
+    world.announce(0, "shutting-down").await;
+    world.sweep_for(5).await;
+    assert_refused(&world, "already_leaving").await;
+    world.sweep().await;
+    assert_eq!(ask(&world, 0).await, DONE);
+    assert_eq!(world.answer(0).await["cause"], "terminate_call");
+}
+
+#[tokio::test]
+async fn requests_cannot_push_the_rest_out_of_the_history() {
+    let world = repairable(1).await;
+    world.account().instance(0).is_protected = true;
+    for _ in 0..20 {
+        world.advance(Span::seconds(1));
+        ask(&world, 0).await;
+    }
+    let sources = each(&history(&world, 0).await, "source");
+    assert_eq!((sources.len(), &sources[0]), (7, &json!("sweep")));
+}
