@@ -8,10 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+import yaml
 from botocore.auth import SigV4Auth
 from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
-from harness.processes import ACCOUNT, REGION, Pod, aws_environment, built, free_port, session, until
+from harness.processes import ACCOUNT, REGION, REPO, Pod, aws_environment, built, free_port, session, until
 from harness.rollcall import Rollcall
 
 SUBNETS = "Action=DescribeSubnets&Version=2016-11-15&Filter.1.Name=tag%3Atier&Filter.1.Value.1=a"
@@ -34,9 +35,13 @@ class Recorder(BaseHTTPRequestHandler):
     do_GET = do_POST = record
 
 
+class Server(ThreadingHTTPServer):
+    request_queue_size = 256
+
+
 @pytest.fixture
 def ec2():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Recorder) as server:
+    with Server(("127.0.0.1", 0), Recorder) as server:
         server.received, server.reply, server.may_reply = [], (200, b"<Response/>"), threading.Event()
         server.url = f"http://127.0.0.1:{server.server_port}"
         server.may_reply.set()
@@ -101,6 +106,28 @@ def test_a_bad_request_gets_an_error_in_ec2s_shape_and_goes_no_further(tmp_path,
         ]:
             assert f"<Errors><Error><Code>{code}</Code>" in post(proxy, form, headers).text
     assert ec2.received == []
+
+
+@pytest.mark.parametrize(
+    ("calls", "form", "reply_bytes"),
+    [(40, "Action=CreateFleet&Padding=" + "x" * 3_900_000, 100), (200, SUBNETS, 500_000)],
+    ids=["large requests", "large replies"],
+)
+def test_a_burst_is_answered_within_the_sidecars_memory_limit(tmp_path, ec2, calls, form, reply_bytes):
+    (sidecar,) = yaml.safe_load((REPO / "infra/karpenter-values.yaml").read_text())["initContainers"]
+    limit = int(sidecar["resources"]["limits"]["memory"].removesuffix("Mi"))
+    ec2.reply = (200, b"x" * reply_bytes)
+    ec2.may_reply.clear()
+    with start(tmp_path, ec2.url) as proxy, ThreadPoolExecutor(calls) as pool:
+        replies = [pool.submit(post, proxy, form) for _ in range(calls)]
+        # Lets in all that the proxy will take at once.
+        seen = 0
+        while seen < len(until(lambda: ec2.received)):
+            seen = len(ec2.received)
+            time.sleep(2)
+        ec2.may_reply.set()
+        assert [len(reply.result().content) for reply in replies] == [reply_bytes] * calls
+        assert proxy.peak_megabytes() < limit
 
 
 def test_a_launch_in_flight_at_sigterm_is_answered(tmp_path, ec2):

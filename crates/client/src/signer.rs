@@ -1,6 +1,12 @@
 //! SigV4, with credentials that are renewed before they expire.
+//!
+//! The SDK's identity cache does not serve here: callers wait for its renewals, and when the source
+//! hangs they each wait out a timeout in turn.
 
-use std::time::{Duration, SystemTime};
+use std::{
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::{Duration, SystemTime},
+};
 
 use aws_config::SdkConfig;
 use aws_credential_types::{
@@ -11,22 +17,35 @@ use aws_sigv4::{
     http_request::{SignableBody, SignableRequest, SigningSettings, sign},
     sign::v4::SigningParams,
 };
+use futures::{
+    FutureExt,
+    future::{BoxFuture, Shared},
+};
 use reqwest::{Request, header::HeaderValue};
-use tokio::{sync::Mutex, time::timeout};
+use tokio::time::timeout;
 
 use crate::Error;
 
 const RENEW_AHEAD: Duration = Duration::from_mins(5);
+/// As in the SDK. A credential process is then run again, but the shared file is only ever read once.
+const WITH_NO_EXPIRY: Duration = Duration::from_mins(15);
 const RENEWAL_PAUSE: Duration = Duration::from_secs(10);
 const PROVIDER_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub struct Signer {
     provider: SharedCredentialsProvider,
-    /// The credentials in use, and when to ask for new ones.
-    current: Mutex<Option<(Credentials, SystemTime)>>,
+    cache: Arc<Mutex<Cache>>,
     region: String,
     service: &'static str,
 }
+
+struct Cache {
+    credentials: Option<Credentials>,
+    renew_at: SystemTime,
+    renewal: Option<Renewal>,
+}
+
+type Renewal = Shared<BoxFuture<'static, Result<Credentials, Arc<CredentialsError>>>>;
 
 impl Signer {
     /// Credentials are not looked for until they are needed.
@@ -34,7 +53,7 @@ impl Signer {
         let provider = config.credentials_provider();
         Ok(Self {
             provider: provider.ok_or_else(|| Error::NoCredentials(CredentialsError::not_loaded_no_source()))?,
-            current: Mutex::default(),
+            cache: Arc::new(Mutex::new(Cache { credentials: None, renew_at: SystemTime::UNIX_EPOCH, renewal: None })),
             region: config.region().ok_or(Error::NoRegion)?.to_string(),
             service,
         })
@@ -67,28 +86,125 @@ impl Signer {
         Ok(())
     }
 
-    /// While one caller renews them, and if that fails, the old credentials serve for as long as they are valid.
+    /// Valid credentials serve at once, while new ones are fetched behind them. With none, every caller
+    /// waits for the same fetch.
     pub async fn credentials(&self) -> Result<Credentials, Error> {
-        let mut current = self.current.lock().await;
-        let now = SystemTime::now();
-        let valid = current.as_mut().filter(|(credentials, _)| credentials.expiry().is_none_or(|expiry| now < expiry));
-        let Some((credentials, renew_at)) = valid else { return Ok(current.insert(self.renew().await?).0.clone()) };
-        let old = credentials.clone();
-        if now < *renew_at {
-            return Ok(old);
+        let (valid, renewal) = {
+            let (mut cache, now) = (lock(&self.cache), SystemTime::now());
+            let valid = cache.credentials.clone().filter(|kept| kept.expiry().is_none_or(|expiry| now < expiry));
+            if let Some(valid) = valid.as_ref().filter(|_| now < cache.renew_at) {
+                return Ok(valid.clone());
+            }
+            (valid, cache.renewal.get_or_insert_with(|| self.start_renewal()).clone())
+        };
+        match valid {
+            Some(valid) => Ok(valid),
+            None => renewal.await.map_err(|cause| Error::NoCredentials(CredentialsError::provider_error(cause))),
         }
-        *renew_at = now + PROVIDER_TIMEOUT;
-        drop(current);
-        let Ok(renewed) = self.renew().await else { return Ok(old) };
-        Ok(self.current.lock().await.insert(renewed).0.clone())
     }
 
-    async fn renew(&self) -> Result<(Credentials, SystemTime), Error> {
-        let renewed = timeout(PROVIDER_TIMEOUT, self.provider.provide_credentials()).await;
-        let renewed = renewed.unwrap_or_else(|_| Err(CredentialsError::provider_timed_out(PROVIDER_TIMEOUT)));
-        let (credentials, now) = (renewed.map_err(Error::NoCredentials)?, SystemTime::now());
-        // Keys with no expiry may still be rotated in their file.
-        let due = credentials.expiry().map_or(now + RENEW_AHEAD, |expiry| expiry - RENEW_AHEAD);
-        Ok((credentials, due.max(now + RENEWAL_PAUSE)))
+    fn start_renewal(&self) -> Renewal {
+        let (provider, cache) = (self.provider.clone(), Arc::clone(&self.cache));
+        let renewal = async move {
+            let renewed = timeout(PROVIDER_TIMEOUT, provider.provide_credentials()).await;
+            let renewed = renewed.unwrap_or_else(|_| Err(CredentialsError::provider_timed_out(PROVIDER_TIMEOUT)));
+            lock(&cache).take(renewed.as_ref().ok(), SystemTime::now());
+            renewed.map_err(Arc::new)
+        };
+        let renewal = renewal.boxed().shared();
+        tokio::spawn(renewal.clone());
+        renewal
+    }
+}
+
+impl Cache {
+    /// `None` if the renewal failed, which leaves the old credentials for as long as they are valid.
+    fn take(&mut self, renewed: Option<&Credentials>, now: SystemTime) {
+        let due = renewed.map_or(now, |new| new.expiry().map_or(now + WITH_NO_EXPIRY, |expiry| expiry - RENEW_AHEAD));
+        self.renew_at = due.max(now + RENEWAL_PAUSE);
+        self.credentials = renewed.cloned().or(self.credentials.take());
+        self.renewal = None;
+    }
+}
+
+fn lock(cache: &Mutex<Cache>) -> MutexGuard<'_, Cache> {
+    cache.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+    use aws_config::Region;
+    use aws_credential_types::provider::future;
+    use futures::future::join_all;
+    use tokio::{sync::Semaphore, task::yield_now};
+
+    use super::*;
+
+    /// Each fetch waits for a permit. Once the permits are closed, each fails.
+    #[derive(Debug)]
+    struct Source {
+        permits: Arc<Semaphore>,
+        fetches: Arc<AtomicUsize>,
+    }
+
+    impl ProvideCredentials for Source {
+        fn provide_credentials<'a>(&'a self) -> future::ProvideCredentials<'a>
+        where
+            Self: 'a,
+        {
+            future::ProvideCredentials::new(async {
+                let key = format!("key-{}", self.fetches.fetch_add(1, SeqCst));
+                self.permits.acquire().await.map_err(CredentialsError::provider_error)?.forget();
+                Ok(Credentials::new(key, "secret", None, None, "test"))
+            })
+        }
+    }
+
+    fn signer(permits: usize) -> (Signer, Arc<Semaphore>, Arc<AtomicUsize>) {
+        let (permits, fetches) = (Arc::new(Semaphore::new(permits)), Arc::default());
+        let source = Source { permits: Arc::clone(&permits), fetches: Arc::clone(&fetches) };
+        let config = SdkConfig::builder().credentials_provider(SharedCredentialsProvider::new(source));
+        (Signer::new(&config.region(Region::new("us-west-2")).build(), "ec2").unwrap(), permits, fetches)
+    }
+
+    fn key_at_once(signer: &Signer) -> String {
+        signer.credentials().now_or_never().expect("it waited").unwrap().access_key_id().to_owned()
+    }
+
+    #[tokio::test]
+    async fn valid_keys_serve_at_once_while_their_renewal_hangs_and_after_it_fails() {
+        let (signer, permits, _) = signer(1);
+        signer.credentials().await.unwrap();
+        for (end_renewal, key) in
+            [((|permits| permits.add_permits(1)) as fn(&Semaphore), "key-1"), (Semaphore::close, "key-1")]
+        {
+            let before = key_at_once(&signer);
+            lock(&signer.cache).renew_at = SystemTime::UNIX_EPOCH;
+            assert_eq!(key_at_once(&signer), before);
+            end_renewal(&permits);
+            while lock(&signer.cache).renewal.is_some() {
+                yield_now().await;
+            }
+            assert_eq!(key_at_once(&signer), key);
+        }
+    }
+
+    #[tokio::test]
+    async fn callers_with_no_keys_share_one_fetch_and_fail_together() {
+        let (signer, permits, fetches) = signer(0);
+        let calls = join_all((0..6).map(|_| signer.credentials()));
+        let (results, ()) = tokio::join!(biased; calls, async { permits.close() });
+        assert!(results.iter().all(|result| matches!(result, Err(Error::NoCredentials(_)))));
+        assert_eq!(fetches.load(SeqCst), 1);
+    }
+
+    #[tokio::test]
+    async fn expired_keys_are_never_used() {
+        let (signer, ..) = signer(1);
+        let expired = Credentials::new("expired", "secret", None, Some(SystemTime::now()), "test");
+        lock(&signer.cache).take(Some(&expired), SystemTime::now());
+        assert_eq!(signer.credentials().await.unwrap().access_key_id(), "key-0");
     }
 }

@@ -4,6 +4,7 @@
 //! used to say "nothing has changed": every reply is one that EC2 itself gave, with its counts of free
 //! addresses brought up to date. [`Replies`] holds that rule, and does no I/O. Everything else passes through.
 
+mod budget;
 mod ec2;
 mod error;
 mod metrics;

@@ -45,6 +45,9 @@ impl Query {
         };
         let (version, page_size) = (fields.remove("Version"), fields.remove("MaxResults"));
         let filters: Vec<Filter> = (1..).map_while(|n| take_filter(&mut fields, n)).collect();
+        if filters.iter().flat_map(|filter| &filter.values).any(|value| is_in_doubt(value)) {
+            return None;
+        }
         let selector = Selector { terms: terms(kind, filters).filter(|_| fields.is_empty())? };
         match kind {
             Kind::Subnets => selector.check::<Subnet>().ok()?,
@@ -57,6 +60,12 @@ impl Query {
 fn take_filter(fields: &mut BTreeMap<String, String>, n: usize) -> Option<Filter> {
     let name = fields.remove(&format!("Filter.{n}.Name"))?;
     Some(Filter { name, values: (1..).map_while(|m| fields.remove(&format!("Filter.{n}.Value.{m}"))).collect() })
+}
+
+/// AWS's texts disagree on whether `?` may match nothing, and say little of escapes, empty values and bytes
+/// that are not text. If EC2 matched more than a selector does, Rollcall could miss a change.
+fn is_in_doubt(value: &str) -> bool {
+    value.is_empty() || value.contains(['?', '\\', char::REPLACEMENT_CHARACTER])
 }
 
 /// EC2 ANDs filters and ORs a filter's values. A selector ORs terms and ANDs a term's tags.
@@ -81,7 +90,7 @@ fn terms(kind: Kind, mut filters: Vec<Filter>) -> Option<Vec<Term>> {
             None => return None,
         };
         // A selector's keys have no wildcards.
-        if key.contains(['*', '?', '\\']) || tags.insert(key, pattern).is_some() {
+        if key.contains(['*', '?', '\\', char::REPLACEMENT_CHARACTER]) || tags.insert(key, pattern).is_some() {
             return None;
         }
     }

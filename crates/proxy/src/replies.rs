@@ -102,9 +102,8 @@ impl Replies {
         let now = *made.end();
         let (mut unchanged_since, mut snapshot, mut poll_at) = (now, None, now);
         if let Some(earlier) = earlier {
-            // Of two replies that overlap, either may be the older.
-            let is_ordered = earlier.made.end() <= made.start();
-            if is_ordered && earlier.selection.has_same_facts(&selection) {
+            // Of two replies that overlap either may be the older, which is no matter if they agree.
+            if earlier.selection.has_same_facts(&selection) {
                 unchanged_since = earlier.unchanged_since;
             }
             (snapshot, poll_at) = (earlier.snapshot, earlier.poll_at);

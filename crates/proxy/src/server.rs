@@ -2,21 +2,23 @@
 
 use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use axum::{
-    body::{Body, Bytes},
+    body::{Body, Bytes, HttpBody},
     extract::{Request, State},
-    http::{HeaderMap, HeaderValue, Method, StatusCode, header, request::Parts},
+    http::{HeaderValue, Method, StatusCode, header, request::Parts},
     response::{IntoResponse, Response},
 };
-use futures::{StreamExt, stream};
+use futures::{Stream, StreamExt, stream};
 use http_body_util::LengthLimitError;
 use rollcall_core::{Span, web::is_from_web_page};
+use tokio::time::timeout;
 
 use crate::{
     Query, Replies,
+    budget::{Budget, Room},
     ec2::{Ec2, VIA, end_to_end, unreachable},
     error::Ec2Error,
     metrics::Metrics,
@@ -25,12 +27,19 @@ use crate::{
 
 /// Far more than a `CreateFleet` with every instance type in every zone.
 const MAX_REQUEST_BYTES: usize = 4 << 20;
+/// For requests, and as much again for replies. The buffers around a body can cost as much as it does.
+const BUDGET_BYTES: usize = 12 << 20;
+/// A caller that stalls must not keep its room for ever.
+const UPLOAD_TIME: Duration = Duration::from_secs(30);
 
 pub(crate) struct Proxy {
     pub ec2: Ec2,
     pub metrics: Metrics,
     region: String,
     replies: Mutex<Replies>,
+    /// Apart, so that no call waits for room that it holds itself.
+    for_requests: Budget,
+    for_replies: Budget,
     started: Instant,
 }
 
@@ -40,7 +49,8 @@ pub(crate) async fn handle(State(proxy): State<Arc<Proxy>>, request: Request) ->
 
 impl Proxy {
     pub fn new(ec2: Ec2, metrics: Metrics, region: String) -> Self {
-        Self { ec2, metrics, region, replies: Mutex::default(), started: Instant::now() }
+        let (for_requests, for_replies) = (Budget::new(BUDGET_BYTES), Budget::new(BUDGET_BYTES));
+        Self { ec2, metrics, region, replies: Mutex::default(), for_requests, for_replies, started: Instant::now() }
     }
 
     pub fn now(&self) -> Span {
@@ -54,26 +64,32 @@ impl Proxy {
     async fn answer(&self, request: Request) -> Result<Response, Ec2Error> {
         let (mut parts, body) = request.into_parts();
         self.admit(&parts)?;
-        let body = read(&parts.headers, body).await?;
+        let (body, _room) = self.read(body).await?;
         let action = action(&parts, &body)?;
         let is_plain_form = parts.method == Method::POST && parts.uri.query().is_none();
         let Some(query) = Query::parse(&body).filter(|_| is_plain_form) else {
             self.metrics.count_passed(&action, None);
-            return Ok(relay(self.ec2.send(&parts, body).await?, Vec::new()));
+            let reply = self.ec2.send(&parts, body).await?;
+            let room = self.room_for(&reply).await;
+            return Ok(relay(reply, Vec::new(), room));
         };
 
+        let room = self.for_replies.take(MAX_REPLY_BYTES).await;
         let asked_at = self.now();
         let repeated = self.replies().repeat(&query, asked_at);
         match repeated {
             Ok(reply) => {
                 self.metrics.count_saved(&action);
-                return Ok(([(header::CONTENT_TYPE, "text/xml;charset=UTF-8")], reply).into_response());
+                let body = holding(room, stream::iter([Ok(reply.into())]));
+                return Ok(([(header::CONTENT_TYPE, "text/xml;charset=UTF-8")], body).into_response());
             }
             Err(miss) => self.metrics.count_passed(&action, Some(miss)),
         }
+        drop(room);
         // The reply has to be read here.
         parts.headers.remove(header::ACCEPT_ENCODING);
         let mut reply = self.ec2.send(&parts, body).await?;
+        let room = self.room_for(&reply).await;
         let mut start = Vec::new();
         while start.len() <= MAX_REPLY_BYTES
             && let Some(chunk) = reply.chunk().await.map_err(unreachable)?
@@ -83,7 +99,26 @@ impl Proxy {
         if reply.status() == StatusCode::OK {
             self.replies().keep(&query, str::from_utf8(&start).ok(), asked_at..=self.now() + Span::MILLISECOND);
         }
-        Ok(relay(reply, start))
+        Ok(relay(reply, start, room))
+    }
+
+    async fn read(&self, body: Body) -> Result<(Bytes, Room), Ec2Error> {
+        let too_large =
+            || Ec2Error::new(StatusCode::PAYLOAD_TOO_LARGE, "RequestEntityTooLarge", "the request is over 4 MiB");
+        let cut_short = || Ec2Error::new(StatusCode::BAD_REQUEST, "InvalidRequest", "the request was cut short");
+        let length = body.size_hint().exact().map_or(Ok(MAX_REQUEST_BYTES), usize::try_from);
+        let length = length.ok().filter(|&length| length <= MAX_REQUEST_BYTES).ok_or_else(too_large)?;
+        let room = self.for_requests.take(length).await;
+        let read = timeout(UPLOAD_TIME, axum::body::to_bytes(body, length)).await.map_err(|_| cut_short())?;
+        let body =
+            read.map_err(|error| if error.into_inner().is::<LengthLimitError>() { too_large() } else { cut_short() })?;
+        Ok((body, room))
+    }
+
+    /// Taken only once EC2 has begun to answer, so that calls which hang there hold up no other.
+    async fn room_for(&self, reply: &reqwest::Response) -> Room {
+        let length = reply.content_length().and_then(|length| usize::try_from(length).ok());
+        self.for_replies.take(length.unwrap_or(MAX_REPLY_BYTES).min(MAX_REPLY_BYTES)).await
     }
 
     fn admit(&self, Parts { method, uri, headers, .. }: &Parts) -> Result<(), Ec2Error> {
@@ -111,19 +146,6 @@ impl Proxy {
     }
 }
 
-async fn read(headers: &HeaderMap, body: Body) -> Result<Bytes, Ec2Error> {
-    let too_large =
-        || Ec2Error::new(StatusCode::PAYLOAD_TOO_LARGE, "RequestEntityTooLarge", "the request is over 4 MiB");
-    let declared = headers.get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
-    if declared.is_some_and(|length: usize| length > MAX_REQUEST_BYTES) {
-        return Err(too_large());
-    }
-    axum::body::to_bytes(body, MAX_REQUEST_BYTES).await.map_err(|error| match error.into_inner() {
-        cause if cause.is::<LengthLimitError>() => too_large(),
-        _ => Ec2Error::new(StatusCode::BAD_REQUEST, "InvalidRequest", "the request was cut short"),
-    })
-}
-
 fn action(parts: &Parts, body: &[u8]) -> Result<String, Ec2Error> {
     let forms = [parts.uri.query().unwrap_or_default().as_bytes(), body];
     let named = forms.into_iter().flat_map(form_urlencoded::parse).find(|(name, _)| name == "Action");
@@ -135,8 +157,15 @@ fn action(parts: &Parts, body: &[u8]) -> Result<String, Ec2Error> {
 }
 
 /// EC2's reply as it is, streamed. `start` is what has been read of it already.
-fn relay(reply: reqwest::Response, start: Vec<u8>) -> Response {
+fn relay(reply: reqwest::Response, start: Vec<u8>, room: Room) -> Response {
     let (status, headers) = (reply.status(), end_to_end(reply.headers(), |_| true));
     let body = stream::iter((!start.is_empty()).then(|| Ok(Bytes::from(start)))).chain(reply.bytes_stream());
-    (status, headers, Body::from_stream(body)).into_response()
+    (status, headers, holding(room, body)).into_response()
+}
+
+/// A body that keeps its room until it has been sent.
+fn holding(room: Room, chunks: impl Stream<Item = reqwest::Result<Bytes>> + Send + 'static) -> Body {
+    Body::from_stream(chunks.inspect(move |_| {
+        let _held = &room;
+    }))
 }

@@ -172,3 +172,29 @@ fn a_query_that_no_selector_expresses_is_not_recognised() {
         assert_eq!(Query::parse(format!("{}{rest}", FORMS[0]).as_bytes()), None, "{rest}");
     }
 }
+
+#[test]
+fn a_pattern_whose_meaning_is_in_doubt_is_not_recognised() {
+    for (form, value) in
+        [0, 2, 4].into_iter().flat_map(|n| ["prod%3F", "a%5Cb", "", "%FF"].map(|value| (FORMS[n], value)))
+    {
+        let (start, _) = form.rsplit_once('=').unwrap();
+        assert_eq!(Query::parse(format!("{start}={value}").as_bytes()), None, "{start}={value}");
+    }
+}
+
+#[test]
+fn replies_that_overlap_restart_the_wait_for_a_snapshot_only_if_they_differ() {
+    let query = Query::parse(FORMS[3].as_bytes()).unwrap();
+    let account = Account { tiers: [Some("b"); 4], free_addresses: 0 };
+    let changed = Account { tiers: [Some("bb"); 4], free_addresses: 0 };
+    for (overlapped, expected) in [(&account, Ok(account.reply(&query))), (&changed, Err(Miss::OldSnapshot))] {
+        let mut replies = Replies::default();
+        replies.keep(&query, Some(&account.reply(&query)), at(0)..=at(1));
+        let snapshot = Snapshot { selection: account.selection(&query), taken_at: at(30), interval: INTERVAL };
+        replies.take_snapshot(&query, Some(snapshot), at(31));
+        replies.keep(&query, Some(&overlapped.reply(&query)), at(40)..=at(42));
+        replies.keep(&query, Some(&account.reply(&query)), at(41)..=at(43));
+        assert_eq!(replies.repeat(&query, at(50)), expected);
+    }
+}
