@@ -1,4 +1,5 @@
 # Values for Karpenter's own chart, which add rollcall-proxy as a native sidecar.
+# They need Karpenter 1.4.0 or later: an older chart drops the sidecar, and Karpenter then cannot reach EC2.
 # Replace IMAGE and STACK_URL. Helm replaces lists, so merge these two with any that you already set.
 controller:
   env:
@@ -8,7 +9,13 @@ initContainers:
   - name: rollcall-proxy
     image: IMAGE
     command: [/rollcall-proxy]
-    args: [--endpoint=STACK_URL, --listen=127.0.0.1:7071, --metrics-listen=0.0.0.0:7072]
+    args:
+      - --endpoint=STACK_URL
+      - --listen=127.0.0.1:7071
+      # This takes the kubelet's probes in IPv4 and IPv6 clusters alike.
+      - --metrics-listen=[::]:7072
+    # It inherits nothing from controller.env. Copy AWS_REGION, HTTPS_PROXY and NO_PROXY, if they are set there.
+    env: []
     # This makes it a sidecar: it starts before Karpenter, and stops after it.
     restartPolicy: Always
     ports:
