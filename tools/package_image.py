@@ -1,7 +1,7 @@
-"""Wraps one layer as an image: package_image.py LAYER.tar VERSION IMAGE.tar.
+"""Wraps one layer for each architecture as an image index: package_image.py VERSION IMAGE.tar ARCHITECTURE.tar...
 
-The archive is an OCI layout that also has Docker's manifest.json, as `docker save` writes, so either kind of tool
-reads it. crane could add the layer, but sets an image's user and entry point only through a registry.
+The archive is an OCI layout. It also has Docker's manifest.json, which can name only the first architecture.
+crane could add a layer, but sets an image's user and entry point only through a registry.
 """
 
 import gzip
@@ -28,9 +28,9 @@ def encoded(value: object) -> bytes:
     return json.dumps(value).encode()
 
 
-def configuration(layer: bytes, version: str) -> dict[str, Any]:
+def configuration(architecture: str, layer: bytes, version: str) -> dict[str, Any]:
     return {
-        "architecture": "amd64",
+        "architecture": architecture,
         "os": "linux",
         "config": {
             # A number, since the kubelet cannot check runAsNonRoot against a name.
@@ -43,7 +43,7 @@ def configuration(layer: bytes, version: str) -> dict[str, Any]:
     }
 
 
-def contents(layer: bytes, version: str) -> dict[str, bytes]:
+def contents(layers: dict[str, bytes], version: str) -> dict[str, bytes]:
     files: dict[str, bytes] = {}
 
     def blob(kind: str, content: bytes) -> dict[str, Any]:
@@ -51,26 +51,34 @@ def contents(layer: bytes, version: str) -> dict[str, bytes]:
         files[path_of(descriptor)] = content
         return descriptor
 
-    packed = blob("layer.v1.tar+gzip", gzip.compress(layer, compresslevel=6, mtime=0))
-    config = blob("config.v1+json", encoded(configuration(layer, version)))
-    body = {"schemaVersion": 2, "mediaType": f"{OCI}.manifest.v1+json", "config": config, "layers": [packed]}
-    manifest = blob("manifest.v1+json", encoded(body))
-    manifest["annotations"] = {
+    def index_of(manifests: list[dict[str, Any]]) -> bytes:
+        return encoded({"schemaVersion": 2, "mediaType": f"{OCI}.index.v1+json", "manifests": manifests})
+
+    manifests, for_docker = [], []
+    for architecture, layer in layers.items():
+        packed = blob("layer.v1.tar+gzip", gzip.compress(layer, compresslevel=6, mtime=0))
+        config = blob("config.v1+json", encoded(configuration(architecture, layer, version)))
+        body = {"schemaVersion": 2, "mediaType": f"{OCI}.manifest.v1+json", "config": config, "layers": [packed]}
+        platform = {"architecture": architecture, "os": "linux"}
+        manifests.append(blob("manifest.v1+json", encoded(body)) | {"platform": platform})
+        for_docker.append({"Config": path_of(config), "RepoTags": [f"rollcall:{version}"], "Layers": [path_of(packed)]})
+
+    index = blob("index.v1+json", index_of(manifests))
+    index["annotations"] = {
         "org.opencontainers.image.ref.name": version,
         "io.containerd.image.name": f"docker.io/library/rollcall:{version}",
     }
     return files | {
         "oci-layout": encoded({"imageLayoutVersion": "1.0.0"}),
-        "index.json": encoded({"schemaVersion": 2, "mediaType": f"{OCI}.index.v1+json", "manifests": [manifest]}),
-        "manifest.json": encoded(
-            [{"Config": path_of(config), "RepoTags": [f"rollcall:{version}"], "Layers": [path_of(packed)]}]
-        ),
+        "index.json": index_of([index]),
+        "manifest.json": encoded(for_docker[:1]),
     }
 
 
-def main(layer: str, version: str, image: str) -> None:
+def main(version: str, image: str, *paths: str) -> None:
+    layers = {Path(path).stem: Path(path).read_bytes() for path in paths}
     with tarfile.open(image, "w") as archive:
-        for name, content in contents(Path(layer).read_bytes(), version).items():
+        for name, content in contents(layers, version).items():
             entry = tarfile.TarInfo(name)
             entry.size = len(content)
             archive.addfile(entry, io.BytesIO(content))

@@ -62,7 +62,7 @@ def for_stack_sets(source: Template, version: str) -> Template:
 def main(path: str, built: str, version: str, folder: str) -> None:
     source = yaml_parse(Path(path).read_text())
     for name in map(binary, functions(source)):
-        write_zip(Path(built, name, "bootstrap"), Path(folder, f"{name}.zip"))
+        write_zip(Path(built, name), Path(folder, f"{name}.zip"))
     # Through JSON, which leaves plain values that share nothing, so the YAML has no tags or anchors.
     plain = json.loads(json.dumps(prebuilt(source, version, lambda name: name)))
     Path(folder, "template.yaml").write_text(yaml.safe_dump(plain, sort_keys=False, width=sys.maxsize))

@@ -11,12 +11,12 @@ permissions:
 
 jobs:
   test:
-    runs-on: ubuntu-24.04
+    runs-on: ${{ vars.LARGE_RUNNER || 'ubuntu-24.04' }}
     timeout-minutes: 90
     steps:
       - uses: actions/checkout@v5
         with:
-          # The upgrade test reads an earlier release's template.
+          # The tests read earlier releases.
           fetch-depth: 0
           persist-credentials: false
       - uses: ./.github/actions/toolchains
@@ -27,6 +27,4 @@ jobs:
             ~/.cargo/registry
           key: test-${{ hashFiles('Cargo.lock', 'Cargo.toml', 'scripts/install-tools') }}
           restore-keys: test-
-      - name: Allow the user namespaces in which the image's tests run
-        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run

@@ -1,11 +1,12 @@
-"""Stacks built from source and from a release. ministack runs them and enforces their roles; moto is their EC2."""
+"""Stacks deployed from a release. ministack runs them and enforces their roles; moto is their EC2."""
 
 import os
 import shutil
 import tarfile
+from pathlib import Path
 
 import pytest
-from emulators import REGION, REPO, VERSION, Sam, client, environment, free_port, run, serving
+from emulators import REPO, VERSION, Sam, client, environment, free_port, run, serving
 from stack import Stack
 
 # No emulator has ARC.
@@ -45,12 +46,12 @@ def ministack(folder, moto):
 
 
 @pytest.fixture(scope="session")
-def sam(folder, ministack):
-    """Deploys what `sam build` makes of the source."""
-    sam = Sam(ministack, folder, folder / "build/template.yaml")
-    sam("validate", "--lint", "--region", REGION)
-    sam("build", "--build-dir", sam.template.parent)
-    return sam
+def sam(folder, ministack, dist):
+    """Deploys the release, with nothing on PATH but sam."""
+    path = folder / "path"
+    path.mkdir()
+    os.symlink(shutil.which("sam"), path / "sam")
+    return Sam(ministack, folder, dist / "template.yaml", PATH=str(path))
 
 
 @pytest.fixture(scope="session")
@@ -61,6 +62,9 @@ def stack(sam, ministack):
 
 @pytest.fixture(scope="session")
 def dist(folder):
+    """The release in ROLLCALL_DIST, or else a new one."""
+    if given := os.environ.get("ROLLCALL_DIST"):
+        return Path(given)
     run(REPO / "scripts/release", folder / "dist")
     return folder / "dist"
 
@@ -73,9 +77,5 @@ def released_command(folder, dist):
 
 
 @pytest.fixture(scope="session")
-def released(folder, ministack, dist):
-    """Deploys the release, with nothing on PATH but sam."""
-    path = folder / "path"
-    path.mkdir()
-    os.symlink(shutil.which("sam"), path / "sam")
-    return Sam(ministack, folder, dist / "template.yaml", PATH=str(path))
+def released(sam):
+    return sam

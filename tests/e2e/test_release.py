@@ -9,6 +9,7 @@ import pytest
 import yaml
 from conftest import PARAMETERS
 from emulators import ACCOUNT, REGION, REPO, VERSION, client, run
+from images import registry
 from stack import Stack
 
 
@@ -83,6 +84,15 @@ def test_the_stack_sets_template_needs_no_transform_and_deploys_from_a_regions_b
         stack.assert_an_event_becomes_an_answer()
         status = stack.json("/v1/status")
         assert (status["account"], status["region"], status["settings"]["ABSENCE_GRACE"]) == (ACCOUNT, REGION, "7m")
+
+
+def test_the_published_chart_names_the_published_image(dist, tmp_path):
+    with registry(tmp_path) as (address, env):
+        image, chart = run(REPO / "scripts/publish", dist, f"{address}/team", "--plain-http", env=env).split()
+        values = "--set=endpoint=https://api.example,cluster=prod"
+        rendered = run("helm", "template", f"oci://{chart}", "--plain-http", values, env=env)
+        assert f'image: "{address}/team/rollcall:{VERSION}"' in rendered
+        assert json.loads(run("crane", "manifest", image, env=env))["mediaType"].endswith("index.v1+json")
 
 
 def test_a_wrong_tag_or_a_folder_in_use_is_refused(tmp_path):

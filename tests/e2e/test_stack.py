@@ -6,7 +6,7 @@ import tomllib
 
 import pytest
 from conftest import PARAMETERS
-from emulators import REGION, REPO, eventually
+from emulators import REGION, REPO, Sam, eventually
 from stack import Stack, sample
 
 
@@ -49,6 +49,10 @@ def test_the_functions_are_built_for_the_templates_architecture_on_any_machine()
     (architecture,) = set(re.findall(r"Architectures: \[(\w+)\]", (REPO / "template.yaml").read_text()))
     workspace = tomllib.loads((REPO / "Cargo.toml").read_text())["workspace"]
     assert workspace["metadata"]["lambda"]["build"] == {architecture: True}
+
+
+def test_sam_finds_the_source_template_valid(ministack, tmp_path):
+    assert "is a valid SAM Template" in Sam(ministack, tmp_path, None)("validate", "--lint", "--region", REGION)
 
 
 def test_a_deploy_with_too_short_an_interval_fails(sam):
