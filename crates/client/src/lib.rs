@@ -5,15 +5,16 @@
 
 mod endpoint;
 mod error;
-mod follower;
 mod routes;
 mod signer;
 mod transport;
 
 pub use endpoint::{AwsOptions, http_client, is_loopback, parse_endpoint};
 pub use error::{Error, Refusal};
-pub use follower::{Follower, Next};
 pub use reqwest::Url;
-pub use rollcall_core::Heard;
+pub use rollcall_core::{
+    Heard,
+    follower::{Follower, Next},
+};
 pub use signer::Signer;
 pub use transport::Client;

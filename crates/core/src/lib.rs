@@ -26,6 +26,7 @@ pub mod cursor;
 pub mod entry;
 pub mod event;
 mod facts;
+pub mod follower;
 pub mod history;
 mod id;
 pub mod network;

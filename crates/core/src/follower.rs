@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rollcall_core::{
+use crate::{
     Answer, Heard, InstanceId, Reason, Span,
     api::{AnswersReply, ChangesQuery, ChangesReply, FreshZones, Freshness, MAX_IDS},
 };
@@ -63,8 +63,13 @@ impl Follower {
         if self.cursor.is_some() && !self.to_ask.is_empty() {
             return Next::Answers(self.to_ask.iter().take(MAX_IDS).map(ToString::to_string).collect());
         }
+        Next::Changes(self.next_changes())
+    }
+
+    /// The next poll of the feed, for an owner that will not let asks by ID put it off for ever.
+    pub fn next_changes(&self) -> ChangesQuery {
         let cluster = self.cluster.clone().filter(|cluster| self.is_all_in(cluster));
-        Next::Changes(ChangesQuery { cursor: self.cursor.clone(), untagged: cluster.as_ref().map(|_| false), cluster })
+        ChangesQuery { cursor: self.cursor.clone(), untagged: cluster.as_ref().map(|_| false), cluster }
     }
 
     /// A cluster's feed has the instances whose tags are unread, and says once if they turn out to be
