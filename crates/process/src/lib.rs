@@ -66,6 +66,12 @@ impl Problems {
         Self(Arc::new(Mutex::new(topics.iter().map(|&topic| (topic, Problem::NotCheckedYet)).collect())))
     }
 
+    /// Counts `topic` as a problem, silently, until it is next reported.
+    #[doc(hidden)]
+    pub fn await_check(&self, topic: &'static str) {
+        self.lock().entry(topic).or_insert(Problem::NotCheckedYet);
+    }
+
     pub fn report(&self, topic: &'static str, problem: Option<String>) {
         let mut problems = self.lock();
         let was_found = matches!(problems.remove(topic), Some(Problem::Found(_)));

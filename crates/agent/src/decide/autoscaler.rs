@@ -10,39 +10,50 @@ const STARTING: Span = Span::minutes(1);
 /// The replicas would undo each other's work if either acted on an older answer.
 const FRESH: Span = Span::seconds(2);
 
+/// Whether the Node counts as capacity, and on whose word.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Standing {
+    /// Its kubelet contradicts Rollcall.
+    Alive,
+    Capacity,
+    /// The autoscaler says that it has removed it, and Rollcall does not have the mark.
+    JustRemoved,
+    Leaving,
+    Unconfirmed,
+}
+
 pub(super) fn decide(node: &Node, evidence: &Evidence<'_>, now: Now, is_contradicted: bool, actions: &mut Vec<Action>) {
-    if node.machine.instance_id().is_none() {
-        return;
-    }
     let is_recent = |at: Time| now.wall.since(at) < evidence.policy.mark_lifetime;
     let removed_at = removed_at(node, evidence).filter(|&at| is_recent(at));
-    if let Some(at) = removed_at.filter(|_| evidence.mark == MarkState::NotSent && !is_contradicted) {
-        actions.push(Action::Mark(at));
-    }
-
-    let has_instance = evidence.heard.and_then(|heard| heard.answer.facts.has_instance);
-    let is_confirmed = evidence.heard.is_some_and(|heard| is_leaving_its_group(heard, is_recent));
-    // Until Rollcall has the mark, its "true" is only what it said before the autoscaler acted.
-    let is_capacity = has_instance == Some(true) && (removed_at.is_none() || evidence.mark == MarkState::Stored);
-    let is_leaving = !is_contradicted && !is_capacity && (is_confirmed || removed_at.is_some());
-
+    let standing = match evidence.heard {
+        _ if is_contradicted => Standing::Alive,
+        // Until Rollcall has the mark, its "true" is only what it said before the autoscaler acted.
+        _ if removed_at.is_some() && evidence.mark != MarkState::Stored => Standing::JustRemoved,
+        Some(heard) if heard.answer.facts.has_instance == Some(true) => Standing::Capacity,
+        Some(heard) if is_leaving_its_group(heard, is_recent) => Standing::Leaving,
+        _ if removed_at.is_some() => Standing::Leaving,
+        _ => Standing::Unconfirmed,
+    };
     let wanted = Leaving { since: removed_at.unwrap_or(now.wall), was_removed: removed_at.is_some() };
-    let is_current = evidence.heard.is_some_and(|heard| heard.is_current);
-    let is_freshly_asked = evidence.was_asked_within(FRESH, now);
-    let needs_no_answer = removed_at.is_some() && evidence.mark != MarkState::Stored;
-    actions.extend(match node.leaving {
-        Some(noted) if is_leaving && (noted.was_removed || !wanted.was_removed) => {
+    // The other replica may have heard later news than this one.
+    let once_asked = |action| if evidence.was_asked_within(FRESH, now) { action } else { Action::AskRollcall };
+    let may_lapse = evidence.heard.is_some_and(|heard| heard.is_current) || now.uptime >= STARTING;
+
+    let action = match (standing, node.leaving) {
+        (Standing::JustRemoved | Standing::Leaving, Some(noted)) if noted.was_removed || !wanted.was_removed => {
             (!node.has_leaving_signs).then_some(Action::AddLeaving(noted))
         }
-        _ if is_leaving && (needs_no_answer || is_freshly_asked) => Some(Action::AddLeaving(wanted)),
-        _ if is_leaving => Some(Action::AskRollcall),
-        None => None,
-        Some(_) if is_contradicted || is_capacity && is_freshly_asked => Some(Action::RemoveLeaving),
-        Some(noted) if !is_current && !is_recent(noted.since) && now.uptime >= STARTING => Some(Action::RemoveLeaving),
-        // The replica that added it may have heard later news than this one.
-        Some(_) if is_capacity => Some(Action::AskRollcall),
-        Some(noted) => (!is_recent(noted.since) && is_current).then_some(Action::RemoveLeaving),
-    });
+        (Standing::JustRemoved, _) => Some(Action::AddLeaving(wanted)),
+        (Standing::Leaving, _) => Some(once_asked(Action::AddLeaving(wanted))),
+        (Standing::Alive, Some(_)) => Some(Action::RemoveLeaving),
+        (_, Some(noted)) if may_lapse && !is_recent(noted.since) => Some(Action::RemoveLeaving),
+        (Standing::Capacity, Some(_)) => Some(once_asked(Action::RemoveLeaving)),
+        _ => None,
+    };
+    let mark = removed_at.filter(|_| standing == Standing::JustRemoved && evidence.mark == MarkState::NotSent);
+    if (mark.is_some() || action.is_some()) && node.machine.instance_id().is_some() {
+        actions.extend(mark.map(Action::Mark).into_iter().chain(action));
+    }
 }
 
 /// The autoscaler's Event gives only a name. It counts for a Node that is older than it, and that the

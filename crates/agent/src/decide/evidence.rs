@@ -7,6 +7,7 @@ use rollcall_core::{
 use serde::{Deserialize, Serialize};
 
 use super::LeaseWatch;
+use crate::uptime::Uptime;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Now {
@@ -14,6 +15,12 @@ pub struct Now {
     pub wall: Time,
     /// The agent's own monotonic clock.
     pub uptime: Span,
+}
+
+impl Now {
+    pub(crate) fn instant(self) -> Uptime {
+        Uptime::START + self.uptime
+    }
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -66,11 +73,12 @@ impl Node {
 }
 
 /// How far a fence has got, as recorded on the Node.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum FencePhase {
     Claimed,
     Tainted,
-    /// Only somebody's finalizer is left.
+    /// Only somebody's finalizer is left, or the Node is kept because its machine may start again.
     Done,
 }
 
@@ -101,7 +109,7 @@ pub struct Progress {
 /// The fences in progress, as this replica's watch of the Nodes shows them.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Slots {
-    /// The Nodes that are claimed or tainted.
+    /// The Nodes that are being tainted and emptied.
     pub taken: usize,
     /// Those that this replica is about to claim.
     pub reserved: usize,

@@ -2,8 +2,12 @@
 
 mod autoscaler;
 mod evidence;
-mod fence;
-mod lease;
+pub(crate) mod fence;
+pub(crate) mod hold;
+pub(crate) mod lease;
+pub(crate) mod repair;
+mod steps;
+pub(crate) mod stopped;
 
 use rollcall_core::{
     Cause, NoticeKind, Time,
@@ -61,9 +65,15 @@ pub struct Decision {
     pub takes_slot: bool,
 }
 
+/// The fence of a Node whose instance is gone, the autoscaler's signs, and what to report.
 pub fn decide(node: &Node, evidence: &Evidence<'_>, now: Now) -> Decision {
     let mut decision = Decision::default();
     let is_contradicted = fence::decide(node, evidence, now, &mut decision);
+    complete(node, evidence, now, is_contradicted, decision)
+}
+
+/// Adds what holds whichever kind of fence was considered.
+fn complete(node: &Node, evidence: &Evidence<'_>, now: Now, is_contradicted: bool, mut decision: Decision) -> Decision {
     if evidence.policy.autoscaler && !node.is_deleted {
         autoscaler::decide(node, evidence, now, is_contradicted, &mut decision.actions);
     }

@@ -1,52 +1,35 @@
 //! The agent's metrics. Every label comes from a fixed list, and each series exists from the start.
 
+use std::{collections::BTreeMap, time::Duration};
+
 use prometheus_client::{
     metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram},
     registry::Registry,
 };
-use rollcall_core::{Cause, NoticeKind, Span, node::Suspicion};
+use rollcall_core::{Cause, NoticeKind, node::Suspicion, silence::SilenceKind};
+use strum::VariantArray;
 
-use crate::{Action, FencePhase, Finding};
+use crate::replica::{Deed, Happening, Readings, Reason};
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
-
-const ACTIONS: [&str; 11] = [
-    "mark",
-    "add_leaving",
-    "remove_leaving",
-    "claim",
-    "taint",
-    "delete_pods",
-    "delete_attachments",
-    "delete_node",
-    "finish",
-    "unfence",
-    "note_contradiction",
-];
 
 pub(super) struct Metrics {
     ghosts: Gauge,
     contradicted: Gauge,
     fencing: Gauge,
+    stuck: Gauge,
     leaving: Gauge,
+    silent: Family<Labels<1>, Gauge>,
     suspects: Family<Labels<1>, Gauge>,
     notices: Family<Labels<1>, Gauge>,
     losses: Family<Labels<1>, Counter>,
     actions: Family<Labels<2>, Counter>,
-    pub contradictions: Counter,
-    pub time_to_fence: Histogram,
-    pub reachable: Gauge,
-    pub stale: Gauge,
-    pub sweep_age: Gauge,
-    pub open_breakers: Gauge,
-}
-
-/// The Nodes in each condition, counted in one pass.
-#[derive(Default)]
-pub(super) struct Census {
-    pub findings: Vec<Finding>,
-    pub fencing: usize,
-    pub leaving: usize,
+    contradictions: Counter,
+    time_to_fence: Histogram,
+    reachable: Gauge,
+    stale: Gauge,
+    sweep_age: Gauge,
+    open_breakers: Gauge,
 }
 
 impl Metrics {
@@ -60,11 +43,13 @@ impl Metrics {
                 rollcall_process::register(&mut registry, $name, $help, $metric)
             };
         }
-        let seconds = [10.0, 20.0, 30.0, 45.0, 60.0, 120.0, 300.0, 900.0];
+        let seconds = [2.0, 5.0, 10.0, 20.0, 30.0, 45.0, 60.0, 120.0, 300.0, 900.0];
         let metrics = Self {
             ghosts: metric!("ghost_nodes", "Nodes whose instance is gone"),
             contradicted: metric!("contradicted_nodes", "Nodes whose kubelet is alive although Rollcall says gone"),
             fencing: metric!("fencing_nodes", "Nodes that are being fenced, by any replica"),
+            stuck: metric!("stuck_nodes", "Nodes whose fence cannot end"),
+            silent: metric!("silent_nodes", "Nodes whose kubelet is silent although their instance is not gone"),
             leaving: metric!("leaving_nodes", "Nodes that the autoscaler has been told are leaving"),
             suspects: metric!("suspect_nodes", "Nodes whose instance is probably gone"),
             notices: metric!("notice_nodes", "Nodes whose instance AWS has warned about"),
@@ -84,65 +69,58 @@ impl Metrics {
         for cause in Cause::KNOWN.iter().map(|cause| cause.label()).chain(["unknown"]) {
             metrics.losses.get_or_create(&[("cause", cause)]).inc_by(0);
         }
-        for (action, outcome) in
-            ACTIONS.into_iter().flat_map(|action| ["done", "failed"].map(|outcome| (action, outcome)))
-        {
-            metrics.actions.get_or_create(&[("action", action), ("outcome", outcome)]).inc_by(0);
+        for &deed in Deed::VARIANTS {
+            for outcome in ["done", "failed"] {
+                metrics.actions.get_or_create(&[("action", deed.into()), ("outcome", outcome)]).inc_by(0);
+            }
         }
-        metrics.publish(&Census::default());
+        metrics.publish(&Readings::default());
         (metrics, registry)
     }
 
-    pub fn publish(&self, census: &Census) {
-        let count =
-            |is_counted: &dyn Fn(&Finding) -> bool| gauge(census.findings.iter().filter(|it| is_counted(it)).count());
-        self.ghosts.set(count(&|finding| matches!(finding, Finding::Ghost(_))));
-        self.contradicted.set(count(&|finding| *finding == Finding::Contradiction));
-        self.fencing.set(gauge(census.fencing));
-        self.leaving.set(gauge(census.leaving));
-        for &kind in Suspicion::KNOWN {
-            self.suspects
-                .get_or_create(&[("kind", kind.label())])
-                .set(count(&|finding| *finding == Finding::Suspect(kind)));
+    pub fn publish(&self, readings: &Readings) {
+        self.ghosts.set(gauge(readings.ghosts));
+        self.contradicted.set(gauge(readings.contradicted));
+        self.fencing.set(gauge(readings.fencing));
+        self.stuck.set(gauge(readings.stuck));
+        self.leaving.set(gauge(readings.leaving));
+        publish_each(&self.suspects, "kind", Suspicion::KNOWN, Suspicion::label, &readings.suspects);
+        publish_each(&self.notices, "kind", NoticeKind::KNOWN, NoticeKind::label, &readings.notices);
+        publish_each(&self.silent, "state", SilenceKind::KNOWN, SilenceKind::label, &readings.silent);
+        self.reachable.set(readings.is_reachable.into());
+        self.stale.set(readings.is_table_stale.into());
+        self.sweep_age.set(readings.sweep_age.map_or(0, |age| age.millis() / 1000));
+        self.open_breakers.set(gauge(readings.open_breakers));
+    }
+
+    pub fn count(&self, happening: &Happening) {
+        match *happening {
+            Happening::Did { deed, ref error, .. } => {
+                let outcome = if error.is_none() { "done" } else { "failed" };
+                self.actions.get_or_create(&[("action", deed.into()), ("outcome", outcome)]).inc();
+            }
+            Happening::Reported { reason: Reason::RollcallContradicted, .. } => _ = self.contradictions.inc(),
+            Happening::Lost(cause) => {
+                _ = self.losses.get_or_create(&[("cause", cause.map_or("unknown", Cause::label))]).inc()
+            }
+            Happening::Freed(took) => self.time_to_fence.observe(Duration::from(took).as_secs_f64()),
+            _ => {}
         }
-        for &kind in NoticeKind::KNOWN {
-            let warned = count(&|finding| matches!(finding, Finding::Notice(given, _) if *given == kind));
-            self.notices.get_or_create(&[("kind", kind.label())]).set(warned);
-        }
-    }
-
-    pub fn count_loss(&self, cause: Option<Cause>) {
-        self.losses.get_or_create(&[("cause", cause.map_or("unknown", Cause::label))]).inc();
-    }
-
-    pub fn count_action(&self, action: &Action, is_done: bool) {
-        let outcome = if is_done { "done" } else { "failed" };
-        self.actions.get_or_create(&[("action", name(action)), ("outcome", outcome)]).inc();
-    }
-
-    pub fn observe_fence(&self, took: Span) {
-        self.time_to_fence.observe(std::time::Duration::from(took).as_secs_f64());
     }
 }
 
-pub(super) fn gauge(count: usize) -> i64 {
+fn publish_each<K: Copy + Ord>(
+    family: &Family<Labels<1>, Gauge>,
+    name: &'static str,
+    kinds: &[K],
+    label: fn(K) -> &'static str,
+    counts: &BTreeMap<K, usize>,
+) {
+    for &kind in kinds {
+        family.get_or_create(&[(name, label(kind))]).set(gauge(counts.get(&kind).copied().unwrap_or(0)));
+    }
+}
+
+fn gauge(count: usize) -> i64 {
     count.try_into().unwrap_or(i64::MAX)
-}
-
-pub(super) fn name(action: &Action) -> &'static str {
-    match action {
-        Action::ReadLease => "read_lease",
-        Action::AskRollcall => "ask_rollcall",
-        Action::Mark(_) => "mark",
-        Action::AddLeaving(_) => "add_leaving",
-        Action::RemoveLeaving => "remove_leaving",
-        Action::Advance(FencePhase::Claimed) => "claim",
-        Action::Advance(FencePhase::Tainted) => "taint",
-        Action::Advance(FencePhase::Done) => "finish",
-        Action::NoteDisproof(_) => "note_contradiction",
-        Action::Unfence => "unfence",
-        Action::DeletePods => "delete_pods",
-        Action::DeleteAttachments => "delete_attachments",
-        Action::DeleteNode => "delete_node",
-    }
 }

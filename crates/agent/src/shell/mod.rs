@@ -1,127 +1,174 @@
-//! The agent's I/O. One task owns all the state: it takes in watches and replies, decides about every
-//! Node, and starts the requests that follow.
+//! The agent's I/O. It carries a replica's watches and requests, and decides nothing.
 
-mod access;
-mod agent;
-mod attachments;
-mod cluster;
+mod claims;
+mod clean_up;
 mod events;
-mod link;
+mod kubernetes;
 mod metrics;
-mod node_object;
 mod nodes;
 mod options;
+mod patch;
+mod pods;
 mod removals;
+mod rollcall;
+mod volumes;
+mod watches;
 
-use std::{pin::pin, time::Duration};
+use std::{
+    pin::pin,
+    time::{Duration, UNIX_EPOCH},
+};
 
 use anyhow::{Context, Result};
-use futures::{Stream, StreamExt, stream};
-use k8s_openapi::api::{core::v1::Event, storage::v1::VolumeAttachment};
-use kube::{
-    Api,
-    runtime::{WatchStreamExt, watcher},
+use futures::{
+    FutureExt, StreamExt,
+    future::{LocalBoxFuture, OptionFuture},
+    stream::FuturesUnordered,
 };
 use rollcall_client::{AwsOptions, Client};
-use rollcall_core::text::error_chain;
+use rollcall_core::{Time, text::error_chain};
 use rollcall_process::{Problems, monitoring_routes, termination};
+use strum::VariantArray;
 use tokio::{
     net::TcpListener,
-    time::{Instant, sleep_until},
+    time::{Instant, MissedTickBehavior, interval, sleep_until},
 };
 
 pub use options::Options;
 
-use agent::Agent;
+use crate::{
+    Now,
+    replica::{Input, Output, PASS_INTERVAL, Problem, REQUEST_TIMEOUT, Replica, Topic},
+};
+use kubernetes::Kubernetes;
 use metrics::Metrics;
-use node_object::NodeObject;
 
-/// The topics of `/readyz`.
-const KUBERNETES: &str = "kubernetes";
-const NODES: &str = "nodes";
-const ROLLCALL: &str = "rollcall";
+/// News that comes together is followed up together.
+const FOLLOW_UP: Duration = Duration::from_millis(10);
 
-/// Every Node is considered this often, and this soon after anything happens.
-const IDLE_PASS: Duration = Duration::from_secs(1);
-const PROMPT_PASS: Duration = Duration::from_millis(25);
-
-/// A page of full Nodes is the most memory that the agent ever needs.
-const PAGE_SIZE: u32 = 200;
+/// How long a replica that has been told to stop may take to let go of its Nodes.
+const FAREWELL: Duration = Duration::from_secs(5);
 
 pub async fn run(options: Options) -> Result<()> {
-    let stop = termination()?;
-    let problems = Problems::awaiting(&[KUBERNETES, NODES, ROLLCALL]);
+    let mut stop = pin!(termination()?);
+    if options.clean_up {
+        return tokio::select! {
+            cleaned = Box::pin(clean_up::run(options.levels())) => cleaned,
+            () = stop => anyhow::bail!("stopped before the Nodes were clean"),
+        };
+    }
+    let problems = Problems::awaiting(&[Topic::Kubernetes, Topic::Nodes, Topic::Rollcall].map(Into::into));
     let (metrics, registry) = Metrics::new();
     let listener =
         TcpListener::bind(options.listen).await.with_context(|| format!("cannot listen on {}", options.listen))?;
-    let Options { autoscaler, fence, fence_unlisted, .. } = options;
-    tracing::info!(address = %listener.local_addr()?, autoscaler, fence, fence_unlisted, "listening");
+    let Options { autoscaler, fence, fence_unlisted, fence_stopped, repair, .. } = options;
+    let address = listener.local_addr()?;
+    tracing::info!(%address, autoscaler, fence, fence_unlisted, fence_stopped, repair, "listening");
     let serving = axum::serve(listener, monitoring_routes(registry, problems.clone()));
 
-    // Bad configuration leaves the pod running and unready, where its log can be read.
     let working = async {
-        if let Some((kubernetes, rollcall)) = connect(&options, &problems).await {
-            Box::pin(work(&options, kubernetes, rollcall, metrics, &problems)).await;
+        let clients = tokio::select! {
+            clients = Box::pin(connect(&options, &problems)) => clients,
+            () = &mut stop => return,
+        };
+        match clients {
+            Some((kubernetes, rollcall)) => {
+                let shell = Shell { kubernetes, rollcall, options: &options, metrics, problems: &problems };
+                Box::pin(shell.carry(stop)).await;
+            }
+            // Bad configuration leaves the pod running and unready, where its log can be read.
+            None => stop.await,
         }
-        std::future::pending::<()>().await;
     };
-    // Stopping between any two steps is safe: the other replica finishes from what is recorded on the Node.
     tokio::select! {
         served = serving.into_future() => Ok(served?),
-        () = stop => Ok(()),
         () = Box::pin(working) => Ok(()),
     }
 }
 
-async fn connect(options: &Options, problems: &Problems) -> Option<(kube::Client, Client)> {
-    let kubernetes = kube::Client::try_default().await.inspect_err(|error| {
-        problems.report(KUBERNETES, Some(format!("found no cluster to work on: {}", error_chain(error))));
+/// Without a client of Rollcall the replica still runs, so that it can take back its marks.
+async fn connect(options: &Options, problems: &Problems) -> Option<(Kubernetes, Result<Client, String>)> {
+    let kubernetes = Kubernetes::connect().await.inspect_err(|error| {
+        problems.report(Topic::Kubernetes.into(), Some(format!("found no cluster to work on: {}", error_chain(error))));
     });
     let rollcall = Client::connect(&options.endpoint, AwsOptions::default()).await;
-    let rollcall = rollcall.inspect_err(|error| problems.report(ROLLCALL, Some(error.explained())));
-    Some((kubernetes.ok()?, rollcall.ok()?.with_timeout(Duration::from_secs(10))))
+    let rollcall =
+        rollcall.map(|client| client.with_timeout(REQUEST_TIMEOUT.into())).map_err(|error| error.explained());
+    Some((kubernetes.ok()?, rollcall))
 }
 
-async fn work(options: &Options, kubernetes: kube::Client, rollcall: Client, metrics: Metrics, problems: &Problems) {
-    let all = watcher::Config::default().page_size(PAGE_SIZE);
-    let on_config_map = all
-        .clone()
-        .fields(&format!("involvedObject.kind=ConfigMap,involvedObject.name={}", options.autoscaler_config_map));
-    let mut nodes = pin!(watch(Api::<NodeObject>::all(kubernetes.clone()), all.clone(), true));
-    let mut attachments = pin!(watch(Api::<VolumeAttachment>::all(kubernetes.clone()), all, options.fence));
-    let autoscalers = Api::<Event>::namespaced(kubernetes.clone(), &options.autoscaler_namespace);
-    let mut removals = pin!(watch(autoscalers, on_config_map, options.autoscaler));
-    let mut checking = pin!(access::keep_checking(kubernetes.clone(), options, problems));
+struct Shell<'a> {
+    kubernetes: Kubernetes,
+    rollcall: Result<Client, String>,
+    options: &'a Options,
+    metrics: Metrics,
+    problems: &'a Problems,
+}
 
-    let mut agent = Agent::new(options, kubernetes, rollcall, metrics, problems.clone());
-    let mut next_pass = Instant::now();
-    loop {
-        let is_news = tokio::select! {
-            Some(event) = nodes.next() => agent.take_node_event(event),
-            Some(Ok(event)) = attachments.next() => agent.attachments.take(event),
-            Some(Ok(event)) = removals.next() => agent.removals.take(event),
-            Some(done) = agent.running.next() => agent.take_outcome(done),
-            () = &mut checking => false,
-            () = sleep_until(next_pass) => {
-                agent.pass();
-                next_pass = Instant::now() + IDLE_PASS;
-                false
-            }
+impl Shell<'_> {
+    async fn carry(&self, stop: impl Future<Output = ()>) {
+        let started = Instant::now();
+        let now = || {
+            let wall = Time::from_millis(0) + UNIX_EPOCH.elapsed().unwrap_or_default().into();
+            Now { wall, uptime: started.elapsed().into() }
         };
-        if is_news {
-            next_pass = next_pass.min(Instant::now() + PROMPT_PASS);
+        let mut replica = Replica::new(self.options.config());
+        let mut watches = watches::all(self.kubernetes.client(), self.options);
+        let mut running = FuturesUnordered::new();
+        let (mut stop, mut deadline) = (pin!(stop.fuse()), None);
+        let mut passes = interval(PASS_INTERVAL.into());
+        passes.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut follow_up = None;
+        while deadline.is_none_or(|at| Instant::now() < at && !replica.has_stopped(now())) {
+            let is_news = tokio::select! {
+                Some(input) = watches.next() => replica.take(input, now()),
+                Some(input) = running.next() => replica.take(input, now()),
+                () = &mut stop => {
+                    replica.stop();
+                    deadline = Some(Instant::now() + FAREWELL);
+                    true
+                }
+                _ = passes.tick() => {
+                    replica.pass(now());
+                    self.publish(&replica);
+                    false
+                }
+                Some(()) = OptionFuture::from(follow_up.map(sleep_until)) => {
+                    replica.follow_up(now());
+                    follow_up = None;
+                    false
+                }
+            };
+            if is_news {
+                follow_up.get_or_insert(Instant::now() + FOLLOW_UP);
+            }
+            running.extend(replica.outputs().filter_map(|output| self.start(output)));
         }
     }
-}
 
-/// Lists, then watches, and retries for ever. If it is not wanted, it needs no permission.
-fn watch<K>(
-    api: Api<K>,
-    config: watcher::Config,
-    is_wanted: bool,
-) -> impl Stream<Item = watcher::Result<watcher::Event<K>>>
-where
-    K: kube::Resource + Clone + serde::de::DeserializeOwned + std::fmt::Debug + Send + 'static,
-{
-    stream::iter(is_wanted.then(|| watcher(api, config).default_backoff())).flatten()
+    fn start(&self, output: Output) -> Option<LocalBoxFuture<'_, Input>> {
+        let (ticket, reply) = match output {
+            Output::Kubernetes(ticket, request) => (ticket, self.kubernetes.carry(request).boxed_local()),
+            Output::Rollcall(ticket, request) => {
+                (ticket, rollcall::carry(self.rollcall.as_ref(), &self.options.cluster, request).boxed_local())
+            }
+            Output::Happened(happening) => {
+                self.metrics.count(&happening);
+                events::log(&happening);
+                return None;
+            }
+        };
+        Some(reply.map(|reply| Input::Reply(ticket, reply)).boxed_local())
+    }
+
+    fn publish(&self, replica: &Replica) {
+        self.metrics.publish(replica.readings());
+        for &topic in Topic::VARIANTS {
+            match replica.problems().get(&topic) {
+                Some(Problem::NotCheckedYet) => self.problems.await_check(topic.into()),
+                Some(Problem::Found(problem)) => self.problems.report(topic.into(), Some(problem.clone())),
+                None => self.problems.report(topic.into(), None),
+            }
+        }
+    }
 }

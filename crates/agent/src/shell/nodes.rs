@@ -1,192 +1,146 @@
-//! The cluster's Nodes, each with what this replica has learned and done about it.
+//! Reading the little of a Node that the agent needs.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{collections::BTreeMap, sync::Arc};
 
-use kube::runtime::watcher::Event;
-use rollcall_core::{Answer, InstanceId, Span, Time};
+use k8s_openapi::{
+    api::core::v1::{Node, NodeAddress},
+    apimachinery::pkg::apis::meta::v1 as meta,
+};
+use rollcall_core::{Time, node};
+use serde::Deserialize;
 
-use super::node_object::{NodeObject, Observed};
-use crate::{FencePhase, Finding, LeaseWatch, MarkState, Progress};
-
-/// How long a deleted Node is remembered, in case it left pods or attachments. By then Kubernetes has freed both.
-const REMEMBERED_FOR: Span = Span::minutes(10);
-
-pub(super) struct Tracked {
-    pub observed: Observed,
-    pub id: Option<InstanceId>,
-    pub lease: LeaseWatch,
-    pub mark: MarkState,
-    /// The removal that `mark` is for. A Node can come back from a warm pool and be removed again.
-    pub removed_at: Option<Time>,
-    pub progress: Progress,
-    pub activity: Activity,
-    pub reported: BTreeSet<Finding>,
-    /// The instances that have had its name, and when they were asked for.
-    pub namesakes: Option<(Vec<Answer>, Span)>,
-    pub loss: Loss,
-    deleted_at: Option<Span>,
-}
-
-/// One request about a Node runs at a time.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Activity {
-    Idle,
-    Running {
-        is_claim: bool,
+use super::{
+    kubernetes::time,
+    patch::{
+        AUTOSCALER_ENABLED, CONTENTS, CONTRADICTED, FENCING, FINALIZER, LEAVING, LeavingNote, OUT_OF_SERVICE,
+        STATUS_TAINT, STOPPED, is_own,
     },
-    /// A write has been made, or has lost to another. Nothing more is decided until the watch shows which.
-    AwaitingWatch {
-        until: Span,
-        is_claim: bool,
-    },
-    Pausing {
-        until: Span,
-    },
+};
+use crate::{
+    FencePhase,
+    replica::{Fence, Kept, Marks, NodeObject, NodeView, Readiness, Room, Taint},
+};
+
+const OPT_OUT: &str = "rollcall/skip-fencing";
+const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+const INITIALIZED: &str = "karpenter.sh/initialized";
+const TO_BE_DELETED: &str = "ToBeDeletedByClusterAutoscaler";
+
+/// Most of a real Node is its list of images, which this skips.
+#[derive(Debug, Clone, Deserialize, kube::Resource)]
+#[resource(inherit = Node)]
+pub(super) struct NodeResource {
+    metadata: meta::ObjectMeta,
+    #[serde(default)]
+    spec: Spec,
+    #[serde(default)]
+    status: Status,
 }
 
-/// A loss is counted once, by a replica that knew the instance alive, when its cause has had time to arrive.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Loss {
-    NotSeenAlive,
-    Alive,
-    GoneSince(Span),
-    Counted,
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+struct Spec {
+    #[serde(rename = "providerID")]
+    provider_id: String,
+    taints: Vec<Taint>,
+    unschedulable: bool,
 }
 
-impl Tracked {
-    fn new(observed: Observed) -> Self {
-        Self {
-            id: observed.node.machine.instance_id(),
-            observed,
-            lease: LeaseWatch::default(),
-            mark: MarkState::default(),
-            removed_at: None,
-            progress: Progress::default(),
-            activity: Activity::Idle,
-            reported: BTreeSet::new(),
-            namesakes: None,
-            loss: Loss::NotSeenAlive,
-            deleted_at: None,
-        }
-    }
-
-    pub fn is_idle(&self, now: Span) -> bool {
-        match self.activity {
-            Activity::Idle => true,
-            Activity::Running { .. } => false,
-            Activity::AwaitingWatch { until, .. } | Activity::Pausing { until } => now >= until,
-        }
-    }
-
-    /// It is claimed or tainted.
-    pub fn holds_slot(&self) -> bool {
-        !self.observed.node.is_deleted && self.observed.node.fence.is_some_and(|phase| phase != FencePhase::Done)
-    }
-
-    /// This replica has sent a claim that its watch does not show yet.
-    pub fn is_claiming(&self, now: Span) -> bool {
-        let is_claim = matches!(
-            self.activity,
-            Activity::Running { is_claim: true } | Activity::AwaitingWatch { is_claim: true, .. }
-        );
-        is_claim && !self.is_idle(now) && !self.holds_slot()
-    }
-
-    /// A request about what it left behind is running.
-    pub fn is_being_cleared(&self) -> bool {
-        self.observed.node.is_deleted && matches!(self.activity, Activity::Running { .. })
-    }
-
-    fn stop_awaiting(&mut self) -> bool {
-        let was_awaiting = matches!(self.activity, Activity::AwaitingWatch { .. });
-        if was_awaiting {
-            self.activity = Activity::Idle;
-        }
-        was_awaiting
-    }
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+struct Status {
+    addresses: Vec<NodeAddress>,
+    conditions: Vec<Condition>,
+    allocatable: Resources,
+    capacity: Resources,
 }
 
-#[derive(Default)]
-pub(super) struct Nodes {
-    pub by_name: BTreeMap<String, Tracked>,
-    /// A listing under way. It is taken in whole, so that the Nodes are always those of one instant.
-    listing: Vec<Observed>,
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+struct Resources {
+    pods: String,
 }
 
-impl Nodes {
-    /// Returns whether anything changed that could change a decision.
-    pub fn take(&mut self, event: Event<NodeObject>, now: Span) -> bool {
-        match event {
-            Event::Apply(object) => return self.apply(object.into()),
-            Event::Delete(object) => {
-                let observed = Observed::from(object);
-                let name = observed.name().to_owned();
-                self.apply(observed);
-                self.delete(|deleted| deleted == name, now);
-            }
-            Event::Init => self.listing.clear(),
-            Event::InitApply(object) => {
-                self.listing.push(object.into());
-                return false;
-            }
-            Event::InitDone => {
-                let listed: BTreeSet<String> = self.listing.iter().map(|observed| observed.name().to_owned()).collect();
-                for observed in std::mem::take(&mut self.listing) {
-                    self.apply(observed);
-                }
-                self.delete(|name| !listed.contains(name), now);
-            }
-        }
-        true
-    }
+#[derive(Debug, Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Condition {
+    r#type: String,
+    status: String,
+    last_transition_time: Option<Time>,
+}
 
-    fn apply(&mut self, observed: Observed) -> bool {
-        let is_same = |tracked: &&mut Tracked| {
-            tracked.observed.uid == observed.uid
-                && tracked.observed.node.machine.provider_id == observed.node.machine.provider_id
+impl From<NodeResource> for NodeView {
+    fn from(NodeResource { metadata, spec, status }: NodeResource) -> Self {
+        let (annotations, finalizers) =
+            (metadata.annotations.unwrap_or_default(), metadata.finalizers.unwrap_or_default());
+        // In doubt, the owner has said no.
+        let is_set = |key| annotations.get(key).is_some_and(|value| value != "false");
+        let created_at = metadata.creation_timestamp.as_ref().map_or(Time::from_millis(0), time);
+        let ready = status.conditions.iter().find(|condition| condition.r#type == "Ready");
+        let readiness = match ready.map(|ready| ready.status.as_str()) {
+            Some("True") => Readiness::Ready,
+            Some("Unknown") => Readiness::Unknown,
+            _ => Readiness::NotReady,
         };
-        let Some(tracked) = self.by_name.get_mut(observed.name()).filter(is_same) else {
-            // Nothing that was learned of an earlier Node with this name holds for this one.
-            self.by_name.insert(observed.name().to_owned(), Tracked::new(observed));
-            return true;
+        let changed_at = ready.and_then(|ready| ready.last_transition_time).unwrap_or(created_at);
+        let addresses = status.addresses.into_iter().filter(|address| address.type_.starts_with("Internal"));
+        let machine = node::Node {
+            name: metadata.name.unwrap_or_default(),
+            provider_id: spec.provider_id,
+            addresses: addresses.map(|address| address.address).collect(),
+            not_ready_since: (readiness != Readiness::Ready).then_some(changed_at),
         };
-        let is_news = tracked.observed.node != observed.node;
-        let has_moved = tracked.observed.version != observed.version;
-        if observed.node.fence != Some(FencePhase::Tainted) && observed.node.fence != Some(FencePhase::Done) {
-            tracked.progress = Progress::default();
-        }
-        tracked.observed = observed;
-        (has_moved && tracked.stop_awaiting()) | is_news
-    }
 
-    fn delete(&mut self, is_deleted: impl Fn(&str) -> bool, now: Span) {
-        for (_, tracked) in self.by_name.iter_mut().filter(|(name, _)| is_deleted(name)) {
-            tracked.observed.node.is_deleted = true;
-            tracked.deleted_at.get_or_insert(now);
-            tracked.stop_awaiting();
-        }
+        let note: Option<LeavingNote> = annotations.get(LEAVING).and_then(|note| serde_json::from_str(note).ok());
+        let autoscaler_enabled = annotations.get(AUTOSCALER_ENABLED);
+        let is_disabled = autoscaler_enabled.is_some_and(|value| value == "false");
+        let has_taint = |key| spec.taints.iter().any(|taint| taint.key == key);
+        let marks = Marks {
+            fence: fence(&annotations, &spec.taints),
+            is_held: finalizers.iter().any(|finalizer| finalizer == FINALIZER),
+            is_disproved: annotations.contains_key(CONTRADICTED),
+            leaving: note.as_ref().map(|note| note.leaving),
+            has_leaving_signs: note.is_some() && is_disabled && has_taint(STATUS_TAINT),
+        };
+        let room = match status.capacity.pods.parse() {
+            Ok(capacity @ 1..) if status.allocatable.pods == "0" && marks.fence.is_some() => Room::Closed { capacity },
+            _ => Room::Open,
+        };
+        let object = NodeObject {
+            uid: metadata.uid.unwrap_or_default(),
+            version: metadata.resource_version.unwrap_or_default(),
+            created_at,
+            deletion_began: metadata.deletion_timestamp.as_ref().map(time),
+            readiness,
+            is_opted_out: is_set(OPT_OUT),
+            is_cordoned: spec.unschedulable,
+            is_not_to_be_disrupted: is_set(DO_NOT_DISRUPT),
+            is_to_be_deleted: has_taint(TO_BE_DELETED),
+            is_initialized: metadata.labels.is_some_and(|labels| labels.contains_key(INITIALIZED)),
+            marks,
+            room,
+            kept: Kept {
+                autoscaler_enabled: note
+                    .filter(|_| is_disabled)
+                    .map_or(autoscaler_enabled.cloned(), |note| note.replaced),
+                taints: spec.taints,
+                finalizers,
+            },
+        };
+        Self { machine, object }
     }
+}
 
-    /// Returns whether any was forgotten.
-    pub fn forget_old(&mut self, now: Span) -> bool {
-        let before = self.by_name.len();
-        self.by_name.retain(|_, tracked| tracked.deleted_at.is_none_or(|at| now - at < REMEMBERED_FOR));
-        self.by_name.len() < before
-    }
-
-    pub fn get(&mut self, name: &str, uid: &str) -> Option<&mut Tracked> {
-        self.by_name.get_mut(name).filter(|tracked| tracked.observed.uid == uid)
-    }
-
-    /// The Nodes that are still in the cluster.
-    pub fn present(&self) -> impl Iterator<Item = &Tracked> {
-        self.by_name.values().filter(|tracked| !tracked.observed.node.is_deleted)
-    }
-
-    /// The names that hold a slot, the best claim first.
-    pub fn slot_holders(&self) -> Vec<String> {
-        let mut holders: Vec<_> = self.by_name.iter().filter(|(_, tracked)| tracked.holds_slot()).collect();
-        holders.sort_by_key(|(_, tracked)| tracked.observed.node.fence == Some(FencePhase::Claimed));
-        holders.into_iter().map(|(name, _)| name.clone()).collect()
-    }
+/// Any trace of a fence counts as one, so that it is either carried on or taken off.
+fn fence(annotations: &BTreeMap<String, String>, taints: &[Taint]) -> Option<Fence> {
+    let mut out_of_service = taints.iter().filter(|taint| taint.key == OUT_OF_SERVICE);
+    let has_trace = [FENCING, STOPPED, CONTENTS].iter().any(|&key| annotations.contains_key(key))
+        || out_of_service.clone().any(is_own);
+    // If somebody has taken the taint off, the fence is back at the step that adds it.
+    let phase = out_of_service.next().and_then(|_| annotations.get(FENCING)?.parse().ok());
+    has_trace.then(|| Fence {
+        phase: phase.unwrap_or(FencePhase::Claimed),
+        is_for_stop: annotations.contains_key(STOPPED),
+        contents: annotations.get(CONTENTS).and_then(|json| serde_json::from_str(json).ok()).map(Arc::new),
+    })
 }

@@ -3,19 +3,25 @@
 use std::{net::SocketAddr, num::NonZeroUsize};
 
 use clap::{Parser, builder::NonEmptyStringValueParser};
-use rollcall_core::Settings;
+use rollcall_core::Span;
 
-use crate::Policy;
+use crate::replica::{Config, Levels};
+
+/// A machine that reboots is back in about this long.
+const LEAST_REPAIR_WAIT: Span = Span::minutes(1);
 
 /// Acts on Rollcall's answers in a Kubernetes cluster. By default it only writes Events and metrics.
 #[derive(Debug, Clone, Parser)]
 #[command(name = "rollcall-agent", version, max_term_width = 100)]
+#[expect(clippy::struct_excessive_bools, reason = "they are switches")]
 pub struct Options {
     /// The stack's Endpoint output
     #[arg(long, env = "ROLLCALL_ENDPOINT", value_name = "URL")]
+    #[arg(required = false, required_unless_present = "clean_up", default_value_if("clean_up", "true", "none"))]
     pub endpoint: String,
     /// The cluster's name, as in its instances' tags
     #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    #[arg(required = false, required_unless_present = "clean_up", default_value_if("clean_up", "true", "none"))]
     pub cluster: String,
     /// Where to serve /metrics, /healthz and /readyz
     #[arg(long, default_value = "127.0.0.1:8080", value_name = "ADDRESS")]
@@ -35,19 +41,42 @@ pub struct Options {
     /// Also fence a Node, not Ready for an hour, whose instance no sweep has ever listed
     #[arg(long, requires = "fence")]
     pub fence_unlisted: bool,
-    /// How many Nodes all replicas together may be fencing
+    /// Also free a stopped machine's pods and volumes, and keep its Node
+    #[arg(long, requires = "fence")]
+    pub fence_stopped: bool,
+    /// Ask the stack to terminate a hung machine
+    #[arg(long, requires = "fence")]
+    pub repair: bool,
+    /// How long its kubelet must have been silent, if no status check has failed
+    #[arg(long, default_value = "3m", value_name = "DURATION", value_parser = repair_wait)]
+    pub repair_after: Span,
+    /// How many Nodes all replicas together may be tainting and emptying
     #[arg(long, default_value = "10", value_name = "N")]
     pub max_fencing: NonZeroUsize,
+    /// Take the marks of each level that is not switched on off every Node, and exit
+    #[arg(long)]
+    pub clean_up: bool,
 }
 
 impl Options {
-    pub(super) fn policy(&self) -> Policy {
-        Policy {
-            autoscaler: self.autoscaler,
-            fence: self.fence,
-            fence_unlisted: self.fence_unlisted,
+    pub(super) fn levels(&self) -> Levels {
+        let Self { autoscaler, fence, fence_unlisted, fence_stopped, repair, .. } = *self;
+        Levels { autoscaler, fence, fence_unlisted, fence_stopped, repair }
+    }
+
+    pub(super) fn config(&self) -> Config {
+        Config {
+            cluster: self.cluster.clone(),
+            levels: self.levels(),
             max_fencing: self.max_fencing.get(),
-            mark_lifetime: Settings::default().leaving_grace,
+            repair_after: self.repair_after,
+            autoscaler_namespace: self.autoscaler_namespace.clone(),
         }
     }
+}
+
+fn repair_wait(text: &str) -> anyhow::Result<Span> {
+    let wait = text.parse()?;
+    anyhow::ensure!(wait >= LEAST_REPAIR_WAIT, "it must be at least {LEAST_REPAIR_WAIT}");
+    Ok(wait)
 }

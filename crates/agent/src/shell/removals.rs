@@ -3,35 +3,14 @@
 //! It says so only in an Event on its status config map. In a burst that is one Event, rewritten for
 //! each Node, so only a watch sees them all.
 
-use std::collections::BTreeMap;
-
 use k8s_openapi::api::core::v1::Event;
-use kube::runtime::watcher;
-use rollcall_core::Time;
 
-use super::node_object::time;
+use super::kubernetes::time;
+use crate::replica::Removal;
 
-#[derive(Default)]
-pub(super) struct Removals(BTreeMap<String, Time>);
-
-impl Removals {
-    /// Returns whether it told of a removal.
-    pub fn take(&mut self, change: watcher::Event<Event>) -> bool {
-        let (watcher::Event::Apply(event) | watcher::Event::InitApply(event)) = change else { return false };
-        let at = event.last_timestamp.as_ref().or(event.metadata.creation_timestamp.as_ref()).map(time);
-        let Some((name, at)) = event.message.as_deref().and_then(removed_node).zip(at) else { return false };
-        let latest = self.0.entry(name.to_owned()).or_insert(at);
-        *latest = at.max(*latest);
-        true
-    }
-
-    pub fn of(&self, node: &str) -> Option<Time> {
-        self.0.get(node).copied()
-    }
-
-    pub fn forget_before(&mut self, time: Time) {
-        self.0.retain(|_, at| *at >= time);
-    }
+pub(super) fn removal(event: &Event) -> Option<Removal> {
+    let at = event.last_timestamp.as_ref().or(event.metadata.creation_timestamp.as_ref()).map(time)?;
+    Some(Removal { node: removed_node(event.message.as_deref()?)?.to_owned(), at })
 }
 
 /// The messages that come before a deletion, which may still fail, say "removing".

@@ -1,0 +1,111 @@
+//! What each Node's decision needs to know of the others.
+
+use std::collections::BTreeMap;
+
+use rollcall_core::Span;
+
+use super::{
+    Readiness,
+    nodes::Nodes,
+    tracked::{Attention, Tracked},
+};
+use crate::{FencePhase, Slots, uptime::Uptime};
+
+/// The last Nodes to return from an outage get this long before they count as single faults.
+const AFTER_OUTAGE: Span = Span::minutes(1);
+
+/// How recent another Node's renewal must be.
+const PEER_WINDOW: Span = Span::seconds(30);
+
+/// `--max-fencing`'s places.
+pub(super) struct Places {
+    /// The serials of the Nodes that hold one, the best claim first.
+    holders: Vec<u64>,
+    pub reserved: usize,
+    /// A deleted Node cannot carry a claim, so each replica keeps to the limit for those by itself.
+    pub clearing: usize,
+}
+
+impl Places {
+    pub fn count(nodes: &Nodes, now: Uptime) -> Self {
+        let (mut holders, mut reserved, mut clearing) = (Vec::new(), 0, 0);
+        for tracked in nodes.by_name.values().filter(|tracked| tracked.attention > Attention::AtRest) {
+            holders.extend(tracked.holds_place(now).then_some(tracked));
+            clearing += usize::from(tracked.is_being_cleared(now));
+            reserved += usize::from(tracked.is_taking_place(now));
+        }
+        holders.sort_by_key(|tracked| tracked.node.fence == Some(FencePhase::Claimed));
+        Self { holders: holders.iter().map(|tracked| tracked.serial).collect(), reserved, clearing }
+    }
+
+    pub fn as_seen_by(&self, tracked: &Tracked) -> Slots {
+        let (taken, reserved) = (self.holders.len(), self.reserved);
+        match tracked.node.fence.and_then(|_| self.holders.iter().position(|&serial| serial == tracked.serial)) {
+            Some(ahead) => Slots { taken, reserved, ahead },
+            // A claim that has given up its place needs a free one to be tried again.
+            None if tracked.node.fence.is_some() => Slots { taken: taken + reserved + 1, reserved: 0, ahead: 0 },
+            None => Slots { taken, reserved, ahead: 0 },
+        }
+    }
+}
+
+#[derive(Default, Clone, Copy)]
+struct Tally {
+    silent: usize,
+    all: usize,
+}
+
+impl Tally {
+    /// One silent Node of two is a fault of its own.
+    fn is_outage(self) -> bool {
+        self.silent >= 3 && self.silent * 5 > self.all
+    }
+}
+
+/// Whether silence is the rule rather than the exception.
+#[derive(Default)]
+pub(super) struct Outages {
+    in_cluster: Option<Uptime>,
+    /// When each zone was last in one.
+    in_zones: BTreeMap<String, Uptime>,
+    peer_renewed_after: Option<Uptime>,
+}
+
+impl Outages {
+    pub fn survey(&mut self, nodes: &Nodes, now: Uptime) {
+        self.in_zones.retain(|_, at| now.since(*at) < AFTER_OUTAGE);
+        self.in_cluster.take_if(|at| now.since(*at) >= AFTER_OUTAGE);
+        let is_silent = |tracked: &Tracked| tracked.object.readiness == Readiness::Unknown;
+        if nodes.present().filter(|tracked| is_silent(tracked)).nth(2).is_none() {
+            return;
+        }
+        let (mut cluster, mut zones) = (Tally::default(), BTreeMap::<_, Tally>::new());
+        for tracked in nodes.present() {
+            let zone = tracked.node.machine.zone().map(|zone| zones.entry(zone).or_default());
+            for tally in zone.into_iter().chain([&mut cluster]) {
+                tally.all += 1;
+                tally.silent += usize::from(is_silent(tracked));
+            }
+        }
+        self.in_cluster = cluster.is_outage().then_some(now).or(self.in_cluster);
+        self.in_zones
+            .extend(zones.into_iter().filter(|(_, tally)| tally.is_outage()).map(|(zone, _)| (zone.to_owned(), now)));
+    }
+
+    pub fn is_in_zone_of(&self, tracked: &Tracked) -> bool {
+        tracked.node.machine.zone().is_some_and(|zone| self.in_zones.contains_key(zone))
+    }
+
+    pub fn is_around(&self, tracked: &Tracked) -> bool {
+        self.in_cluster.is_some() || self.is_in_zone_of(tracked)
+    }
+
+    pub fn note_renewal(&mut self, after: Option<Uptime>) {
+        self.peer_renewed_after = self.peer_renewed_after.max(after);
+    }
+
+    /// A Node that is up for repair has been silent for longer than this looks back, so the renewal is another's.
+    pub fn is_peer_renewing(&self, now: Uptime) -> bool {
+        self.peer_renewed_after.is_some_and(|at| now.since(at) <= PEER_WINDOW)
+    }
+}
