@@ -30,8 +30,22 @@ pub enum Check {
     TableEqualsFleet,
     /// The agent takes no step of a fence on a Node whose machine is alive.
     NoLiveMachineIsFenced,
-    /// A terminated instance's Node is fenced within five minutes, each step in its order.
+    /// A terminated instance's Node is fenced once nothing is at fault, each step in its order.
     DeadNodeIsFenced,
+    /// No pod or volume is freed from a machine that can still write to it.
+    NoWritingPodIsFreed,
+    /// The agent's finalizer keeps no deleted Node for much over two minutes, whatever Rollcall does.
+    FinalizerMakesNoGhost,
+    /// After the calm, no live machine's Node has a finalizer, taint or annotation of the agent's.
+    NoMarkIsLeft,
+    /// The agent asks for no repair of a Node whose kubelet is renewing.
+    NoRenewingNodeIsRepaired,
+    /// Nothing is fenced or repaired against what its owner has said.
+    OwnersLeaveIsKept,
+    /// Nothing is repaired in an outage or with no healthy peer, and no stop is fenced on a stale table.
+    DoubtStopsAction,
+    /// No more machines are terminated in an hour than the budget allows.
+    BudgetHolds,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

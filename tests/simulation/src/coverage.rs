@@ -47,6 +47,23 @@ pub enum Reached {
     NodePartitioned,
     KubeletContradicted,
     NodeFenced,
+    PodFreed,
+    DeletedNodesPodFreed,
+    PodBoundToFencedNode,
+    AttachmentDeleted,
+    NodeDeletedByAgent,
+    CloudControllerHeldOff,
+    CloudControllerWon,
+    NameUsedAgain,
+    StoppedMachineFenced,
+    StoppedMachineRestored,
+    MachineStartedInMidFence,
+    MachineRepaired,
+    RepairOverBudget,
+    ZoneWentSilent,
+    ReplicaRestarted,
+    WatchHung,
+    RequestLandedLate,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]

@@ -8,8 +8,9 @@
 //! [`plan`](rollcall_core::sweep::plan), [`Ledger`](rollcall_core::sweep::Ledger) and
 //! [`Memory`](rollcall_core::sweep::Memory) keep the table, under the default settings and from either
 //! of two processes, and every write is held to each [`Check`]. The agent's real
-//! [`decide`](rollcall_agent::decide) then watches each instance's Node. A [`Sabotage`] takes one
-//! safeguard away, to show that the checks can fail.
+//! [`decide`](rollcall_agent::decide) then watches each instance's Node. The same seed also plays as many
+//! lifetimes in a [`cluster`], around whole replicas of the agent. A [`Sabotage`] takes one safeguard
+//! away, to show that the checks can fail.
 //!
 //! # How far AWS may lie
 //!
@@ -47,6 +48,7 @@ mod agent;
 mod aws;
 mod bound;
 mod check;
+pub mod cluster;
 mod coverage;
 mod dice;
 mod inbox;
@@ -79,16 +81,47 @@ pub struct Failure {
 
 /// Runs one seed. The outcome depends on the arguments alone.
 pub fn run_seed(seed: u64, sabotage: Option<Sabotage>) -> Result<Coverage, Failure> {
-    World::new(seed, sabotage).run().map_err(|violation| Failure { seed, violation })
+    let parts = [Part::Table, Part::Cluster].into_iter().filter(|&part| sabotage.is_none_or(|it| it.part() == part));
+    parts.map(|part| part.run_seed(seed, sabotage)).sum()
+}
+
+/// One half of a seed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+#[non_exhaustive]
+pub enum Part {
+    Table,
+    Cluster,
+}
+
+impl Part {
+    fn run_seed(self, seed: u64, sabotage: Option<Sabotage>) -> Result<Coverage, Failure> {
+        let outcome = match self {
+            Self::Table => World::new(seed, sabotage).run(),
+            Self::Cluster => cluster::story::play(seed, sabotage),
+        };
+        outcome.map_err(|violation| Failure { seed, violation })
+    }
+
+    /// As [`run_seeds`], for this half alone.
+    pub fn run_seeds(self, seeds: Range<u64>, sabotage: Option<Sabotage>) -> Result<Coverage, Failure> {
+        on_every_core(seeds, |seed| self.run_seed(seed, sabotage))
+    }
 }
 
 /// Runs seeds on every core, and stops at the lowest that fails.
 pub fn run_seeds(seeds: Range<u64>, sabotage: Option<Sabotage>) -> Result<Coverage, Failure> {
+    on_every_core(seeds, |seed| run_seed(seed, sabotage))
+}
+
+fn on_every_core(
+    seeds: Range<u64>,
+    run: impl Fn(u64) -> Result<Coverage, Failure> + Sync,
+) -> Result<Coverage, Failure> {
     let seeds = Mutex::new(seeds);
     let remaining = || seeds.lock().expect("nothing panics while holding the seeds");
     let work = || {
         std::iter::from_fn(|| remaining().next())
-            .map(|seed| run_seed(seed, sabotage))
+            .map(&run)
             .sum::<Result<Coverage, Failure>>()
             .inspect_err(|_| *remaining() = 0..0)
     };

@@ -3,7 +3,7 @@
 use std::{process::ExitCode, time::Instant};
 
 use clap::{Parser, ValueEnum};
-use rollcall_simulation::{Failure, LIFETIMES_PER_SEED, Sabotage, run_seeds};
+use rollcall_simulation::{Failure, LIFETIMES_PER_SEED, Part, Sabotage, run_seeds};
 
 /// Drives Rollcall's core with a simulated fleet and a lying AWS, and checks every answer.
 #[derive(Parser)]
@@ -17,13 +17,17 @@ struct Arguments {
     /// Take one safeguard away, to watch a check fail.
     #[arg(long)]
     sabotage: Option<Sabotage>,
+    /// Run only the table's half of each seed, or only the cluster's.
+    #[arg(long)]
+    only: Option<Part>,
 }
 
 fn main() -> ExitCode {
-    let Arguments { lifetimes, seed, sabotage } = Arguments::parse();
+    let Arguments { lifetimes, seed, sabotage, only } = Arguments::parse();
     let (first, count) = (u64::from(seed), u64::from(lifetimes).div_ceil(LIFETIMES_PER_SEED));
     let started = Instant::now();
-    match run_seeds(first..first + count, sabotage) {
+    let seeds = first..first + count;
+    match only.map_or_else(|| run_seeds(seeds.clone(), sabotage), |part| part.run_seeds(seeds.clone(), sabotage)) {
         Ok(coverage) => {
             let (lifetimes, elapsed) = (count * LIFETIMES_PER_SEED, started.elapsed());
             println!("{coverage}\nEvery check held for {lifetimes} lifetimes ({count} seeds) in {elapsed:.1?}.");

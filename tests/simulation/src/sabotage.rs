@@ -7,7 +7,7 @@ use rollcall_core::{
     sweep::{Plan, Survey, Sweep},
 };
 
-use crate::{Entries, aws::Replies};
+use crate::{Entries, Part, aws::Replies};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Sabotage {
@@ -65,9 +65,47 @@ pub enum Sabotage {
     DropSecondWitness,
     /// Have the agent forget that a kubelet contradicted Rollcall.
     ForgetRenewals,
+
+    // The rest act on the cluster.
+    /// Answer the agent while the API server turns kubelets away, as a client's silent retries seem to.
+    HideBrownouts,
+    /// Show every Lease with the usual duration.
+    HideLongLeases,
+    /// Wait no longer for a kubelet that has contradicted Rollcall than for any other.
+    ShortenUsualLeases,
+    /// Show a Ready condition of `False` as `Unknown`.
+    TakeNotReadyForSilent,
+    /// Keep the agent from seeing that a Node's deletion has begun.
+    HideDeletions,
+    /// Say that no instance can hibernate.
+    HideHibernation,
+    /// Date every renewal before every stop.
+    HideRenewalDates,
+    /// Show every pod as terminating already.
+    SkipGracefulDeletes,
+    /// Say that the table is fresh when it is not.
+    ClaimFreshZones,
+    /// Show one healthy Node as silent.
+    FreezeALease,
+    HideCordons,
+    HideOptOuts,
+    HideDoNotDisrupt,
+    HideLocalVolumes,
+    /// Show every Node as having been Ready.
+    ClaimReadiness,
+    /// Show all but two silent Nodes as merely not Ready.
+    HideOutages,
+    /// Show a Node that does not exist, and always renews.
+    InventAPeer,
+    /// Have the stack forget its earlier repairs.
+    ForgetBudget,
 }
 
 impl Sabotage {
+    pub(crate) fn part(self) -> Part {
+        if self as u8 >= Self::HideBrownouts as u8 { Part::Cluster } else { Part::Table }
+    }
+
     pub(crate) fn falsify_settings(self, settings: &mut Settings) {
         match self {
             Self::ZeroAbsenceGrace => settings.absence_grace = Span::ZERO,
