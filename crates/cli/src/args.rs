@@ -2,7 +2,7 @@
 
 use std::{net::SocketAddr, path::PathBuf, str::FromStr};
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 use rollcall_core::{Span, State, Time};
 use rollcall_table::Clock;
 use serde::Serialize;
@@ -14,27 +14,69 @@ pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
     #[command(flatten)]
-    pub target: Target,
+    pub choice: Choice,
     /// Print JSON instead of tables
     #[arg(long, global = true, help_heading = None)]
     pub json: bool,
 }
 
+impl Cli {
+    /// [`Choice`]'s flags may stand before and after the subcommand. Were they global, clap would drop the former.
+    pub fn grammar() -> clap::Command {
+        Self::command().mut_subcommands(Choice::augment_args)
+    }
+
+    /// Reads the process's arguments, or exits with the usage.
+    pub fn read() -> Self {
+        let matches = Self::grammar().get_matches();
+        let read = || {
+            let mut cli = Self::from_arg_matches(&matches)?;
+            let later = matches.subcommand().map(|(_, matches)| Choice::from_arg_matches(matches));
+            later.transpose()?.into_iter().for_each(|later| cli.choice.append(later));
+            Ok(cli)
+        };
+        read().unwrap_or_else(|error: clap::Error| error.exit())
+    }
+}
+
 #[derive(Args)]
 #[command(next_help_heading = "Which Rollcall to ask")]
-pub struct Target {
-    /// The API's URL [default: local mode, at 127.0.0.1:7070]
-    #[arg(long, global = true, env = "ROLLCALL_ENDPOINT", value_name = "URL")]
-    pub endpoint: Option<String>,
-    /// Take the URL from this CloudFormation stack instead
-    #[arg(long, global = true, value_name = "NAME")]
-    pub stack: Option<String>,
-    /// The AWS profile to use
-    #[arg(long, global = true, value_name = "NAME")]
-    pub profile: Option<String>,
-    /// The AWS region to use
-    #[arg(long, global = true, value_name = "NAME")]
-    pub region: Option<String>,
+pub struct Choice {
+    #[command(flatten)]
+    pub names: Names,
+    /// Ask every target in this file, each a line of the flags above
+    #[arg(long, value_name = "FILE")]
+    pub targets: Vec<PathBuf>,
+    /// How long each target may take [default with several: 1m]
+    #[arg(long, value_name = "DURATION")]
+    pub timeout: Option<Span>,
+}
+
+#[derive(Default, Args)]
+pub struct Names {
+    /// The API's URL; may be repeated [default: `ROLLCALL_ENDPOINT`, or local mode at 127.0.0.1:7070]
+    #[arg(long, value_name = "URL")]
+    pub endpoint: Vec<String>,
+    /// Take the URL from this CloudFormation stack instead, in each profile and region
+    #[arg(long, value_name = "NAME")]
+    pub stack: Vec<String>,
+    /// The AWS profile to use; may be repeated
+    #[arg(long, value_name = "NAME")]
+    pub profile: Vec<String>,
+    /// The AWS region to use; may be repeated
+    #[arg(long, value_name = "NAME")]
+    pub region: Vec<String>,
+}
+
+impl Choice {
+    fn append(&mut self, Self { names, targets, timeout }: Self) {
+        self.names.endpoint.extend(names.endpoint);
+        self.names.stack.extend(names.stack);
+        self.names.profile.extend(names.profile);
+        self.names.region.extend(names.region);
+        self.targets.extend(targets);
+        self.timeout = timeout.or(self.timeout);
+    }
 }
 
 #[derive(Subcommand)]
@@ -44,9 +86,14 @@ pub enum Command {
     /// Check a deployment from end to end. This changes nothing
     #[command(after_help = "Exits 1 if anything needs attention.")]
     Doctor {
-        /// Also check the permission to mark this cluster's instances
+        /// Also check this cluster's name, and its marks, notes and repairs
         #[arg(long, value_name = "NAME")]
         cluster: Option<String>,
+    },
+    /// Find the stacks in the given profiles and regions, and write a file for --targets
+    Discover {
+        /// Where to write it [default: standard output]
+        file: Option<PathBuf>,
     },
     /// Run Rollcall on this machine, with an embedded table
     #[command(after_help = "Other settings, such as ABSENCE_GRACE, are read from the environment.")]
@@ -69,7 +116,7 @@ pub enum Question {
     Ls(Filters),
     /// Show what happened to an instance, and the rule that decides its answer
     Why {
-        /// An instance ID, a provider ID, an instance ARN, a node name or a private address
+        /// An instance ID, a provider ID, an instance ARN, a node name or an address
         id: String,
     },
     /// Count the instances that went, and show when
@@ -77,6 +124,9 @@ pub enum Question {
         /// How far back to look: a duration such as 12h, or an RFC 3339 time
         #[arg(long, default_value = "24h", value_name = "WHEN")]
         since: Since,
+        /// Leave out what went at or after this
+        #[arg(long, value_name = "WHEN")]
+        until: Option<Since>,
         /// Only this cluster's
         #[arg(long, value_name = "NAME")]
         cluster: Option<String>,
@@ -112,7 +162,7 @@ pub enum Question {
     Ghosts {
         /// kubectl's JSON or YAML, up to 256 MiB [default: standard input]
         file: Option<PathBuf>,
-        /// Also list this cluster's running instances that have no Node
+        /// Also list this cluster's running and pending instances that have no Node
         #[arg(long, value_name = "NAME")]
         cluster: Option<String>,
     },
@@ -150,6 +200,9 @@ pub struct Filters {
     /// Only instances that went since then: a duration such as 12h, or an RFC 3339 time
     #[arg(long, value_name = "WHEN")]
     pub since: Option<Since>,
+    /// Only instances that went before then
+    #[arg(long, value_name = "WHEN")]
+    pub until: Option<Since>,
 }
 
 #[derive(Clone, Copy)]
@@ -183,6 +236,9 @@ pub enum Dimension {
     Zone,
     Type,
     Pool,
+    Cluster,
+    Account,
+    Region,
 }
 
 #[derive(Args)]
@@ -206,7 +262,7 @@ pub struct Local {
     /// First ingest the events in this file or folder, up to 64 MiB a file
     #[arg(long, value_name = "PATH")]
     pub replay: Option<PathBuf>,
-    /// Sweep the account that the standard AWS configuration names, read-only
+    /// Sweep the account that the standard AWS configuration names. It is read-only unless `REPAIR_CLUSTERS` is set
     #[arg(long)]
     pub aws: bool,
     /// Sweep only on POST /local/reconcile

@@ -3,11 +3,16 @@
 use std::{fs::File, io::Read, path::Path};
 
 use anyhow::{Context, Result, bail, ensure};
+use flate2::read::MultiGzDecoder;
 
 pub fn read_file(path: &Path, max_mib: u64) -> Result<String> {
     let read = || {
         let file = File::open(path)?;
         check_size(file.metadata()?.len(), max_mib)?;
+        // CloudTrail delivers its logs so.
+        if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz")) {
+            return read_text(MultiGzDecoder::new(file), max_mib);
+        }
         read_text(file, max_mib)
     };
     read().with_context(|| format!("cannot read {}", path.display()))

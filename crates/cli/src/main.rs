@@ -10,11 +10,9 @@ mod target;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-
 #[tokio::main]
 async fn main() -> ExitCode {
-    Box::pin(commands::run(args::Cli::parse())).await.unwrap_or_else(|error| {
+    Box::pin(commands::run(args::Cli::read())).await.unwrap_or_else(|error| {
         output::error(&error);
         ExitCode::from(2)
     })

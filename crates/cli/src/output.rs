@@ -68,13 +68,19 @@ fn complain(style: Style, label: &str, text: &str) {
 }
 
 pub fn warn_if_stale(freshness: Freshness) {
-    match freshness {
-        Freshness { stale: false, .. } => {}
-        Freshness { swept_at: None, .. } => warn("no sweep has completed yet, so answers rest on events alone"),
-        Freshness { swept_at: Some(at), .. } => {
-            warn(format!("no sweep has completed since {at}; see `rollcall status`"));
-        }
-    }
+    staleness(freshness).into_iter().for_each(warn);
+}
+
+pub fn staleness(freshness: Freshness) -> Option<String> {
+    freshness.stale.then(|| match freshness.swept_at {
+        None => "no sweep has completed yet, so answers rest on events alone".to_owned(),
+        Some(at) => format!("no sweep has completed since {at}; see `rollcall status`"),
+    })
+}
+
+/// As in "1 stack" and "2 stacks".
+pub fn count(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// JSON escapes only the first 32 characters by itself.

@@ -8,9 +8,14 @@ pub fn is_from_web_page<'a>(header: impl Fn(&str) -> Option<&'a [u8]>) -> bool {
     // `none` is the user typing the address.
     let is_cross_site = header("sec-fetch-site").is_some_and(|site| site != b"none");
     // A page can point its own name at loopback, and then reads with neither of the other headers.
-    let is_rebound = header("user-agent").is_some_and(|agent| agent.starts_with(b"Mozilla/"))
-        && !header("host").is_some_and(|host| is_local_name(&String::from_utf8_lossy(host)));
+    let is_rebound =
+        header("user-agent").is_some_and(|agent| agent.starts_with(b"Mozilla/")) && has_foreign_host(&header);
     header("origin").is_some() || is_cross_site || is_rebound
+}
+
+/// Is the request for a name that is not loopback's own? A server on loopback gets one only by rebinding.
+pub fn has_foreign_host<'a>(header: impl Fn(&str) -> Option<&'a [u8]>) -> bool {
+    !header("host").is_some_and(|host| is_local_name(&String::from_utf8_lossy(host).to_ascii_lowercase()))
 }
 
 fn is_local_name(authority: &str) -> bool {

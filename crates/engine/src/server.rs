@@ -10,7 +10,7 @@ use axum::{
     routing::post,
 };
 use dynoxide::{Database, DynoxideError};
-use rollcall_core::web::is_from_web_page;
+use rollcall_core::web::{has_foreign_host, is_from_web_page};
 use serde::{Serialize, de::DeserializeOwned};
 
 /// DynamoDB's own limit.
@@ -21,7 +21,8 @@ pub(crate) fn router(database: Database) -> Router {
 }
 
 async fn handle(State(database): State<Database>, headers: HeaderMap, body: Bytes) -> Response {
-    if is_from_web_page(|name| headers.get(name).map(HeaderValue::as_bytes)) {
+    let header = |name: &str| headers.get(name).map(HeaderValue::as_bytes);
+    if is_from_web_page(header) || has_foreign_host(header) {
         return StatusCode::FORBIDDEN.into_response();
     }
     let target = headers.get("x-amz-target").and_then(|target| target.to_str().ok()).unwrap_or_default();

@@ -9,7 +9,7 @@ mod server;
 mod world;
 
 pub use server::{Server, http_client};
-pub use world::{START, World};
+pub use world::{START, World, home};
 
 pub const ACCOUNT: &str = "111122223333";
 pub const REGION: &str = "us-west-2";

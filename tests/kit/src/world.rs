@@ -186,7 +186,8 @@ impl World {
     }
 }
 
-fn home() -> Home {
+/// The account and region of every world.
+pub fn home() -> Home {
     Home { account: Some(ACCOUNT.to_owned()), region: Some(REGION.to_owned()) }
 }
 

@@ -3,20 +3,25 @@
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use indicatif::{ProgressBar, ProgressFinish};
 use rollcall_client::Client;
 use rollcall_core::{
-    Answer,
-    api::{AnswersReply, ListQuery, MarkAnswer, MarkRequest},
+    Answer, Reason, Time,
+    api::{ListQuery, MarkAnswer, MarkRequest},
 };
+use serde::Serialize;
 
-use super::Format;
+use super::{
+    Format,
+    listing::{self, Listing},
+    stacks::{Located, Stacks},
+};
 use crate::{
-    args::Filters,
+    args::{Filters, Since},
     output::{self, BAD, Cell, Table},
 };
 
 pub(super) const HEADINGS: &str = "INSTANCE HAS_INSTANCE EXISTS REASON STATE ZONE CLUSTER GROUP NOTICES";
+const REASON_COLUMN: usize = 3;
 
 pub(super) fn cells(answer: &Answer) -> impl Iterator<Item = Cell> {
     let facts = &answer.facts;
@@ -36,64 +41,83 @@ fn verdict(answer: &Answer) -> impl Iterator<Item = Cell> {
     [name].into_iter().chain(Cell::verdict(&answer.facts))
 }
 
-pub(super) async fn has(client: &Client, ids: &[String], format: Format) -> Result<ExitCode> {
-    let reply = client.answers(ids).await?;
-    print(&reply, format)?;
-    let any = |value| reply.answers.iter().any(|answer| answer.facts.has_instance == value);
-    Ok(ExitCode::from(match (any(Some(false)), any(None)) {
+/// How far an answer should be preferred to another stack's. A sign of life is never overruled.
+pub(super) fn weight(answer: &Answer) -> impl Ord + use<> {
+    (answer.facts.exists, answer.facts.has_instance.is_some(), answer.facts.unreadable)
+}
+
+#[derive(Serialize)]
+struct Merged {
+    #[serde(flatten)]
+    answer: Answer,
+    /// The stacks that answered do not know it, but one that failed might.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    unanswered: bool,
+}
+
+pub(super) async fn has(stacks: &Stacks, ids: &[String], format: Format) -> Result<ExitCode> {
+    let (replies, roster) = stacks.ask(async |client| Ok(client.answers(ids).await?)).await?;
+    let merge = |index: usize| {
+        let best = replies.iter().rev().max_by_key(|reply| weight(&reply.said.answers[index]))?;
+        let answer = best.said.answers[index].clone();
+        let (is_known, is_unseen) = (answer.facts.has_instance.is_some(), answer.facts.reason == Reason::NeverSeen);
+        let said = Merged { answer, unanswered: is_unseen && !roster.is_complete() };
+        Some(Located { said, origin: best.origin.clone().filter(|_| is_known) })
+    };
+    let listing = Listing::new((0..ids.len()).filter_map(merge).collect(), &replies, roster);
+    print(&listing, HEADINGS, format, |merged| {
+        let mut cells: Vec<Cell> = cells(&merged.answer).collect();
+        if merged.unanswered {
+            cells[REASON_COLUMN] = Cell::styled("unanswered", BAD);
+        }
+        cells
+    })?;
+    let any = |value| listing.answers.iter().any(|it| it.said.answer.facts.has_instance == value);
+    Ok(listing.roster.finish(match (any(Some(false)), any(None)) {
         (true, _) => 1,
         (false, true) => 3,
         (false, false) => 0,
     }))
 }
 
-pub(super) async fn ls(client: &Client, filters: Filters, format: Format) -> Result<()> {
-    let Filters { cluster, group, zone, state, gone, since } = filters;
-    let (gone, time) = (gone.then_some(true), since.map(|since| since.time().to_string()));
-    let mut reply =
-        list(client, ListQuery { cluster, group, zone, state, gone, since: time, ..ListQuery::default() }).await?;
-    if since.is_none() {
-        return print(&reply, format);
+pub(super) async fn ls(stacks: &Stacks, filters: Filters, format: Format) -> Result<ExitCode> {
+    let Filters { cluster, group, zone, state, gone, since, until } = filters;
+    let query = ListQuery { cluster, group, zone, state, gone: gone.then_some(true), ..ListQuery::default() };
+    if since.is_none() && until.is_none() {
+        let listing = listing::list(stacks, &query).await?;
+        print(&listing, HEADINGS, format, |answer| cells(answer).collect())?;
+        return Ok(listing.roster.finish(0));
     }
-    reply.answers.sort_by_key(|answer| answer.facts.gone_at);
-    if format == Format::Json {
-        return output::json(&reply);
-    }
-    let mut table = Table::new("GONE_AT INSTANCE NAME TYPE ZONE CLUSTER CAUSE CAUSED_BY");
-    for Answer { id, facts, .. } in &reply.answers {
-        let texts = [&facts.private_dns_name, &facts.instance_type, &facts.zone, &facts.cluster];
-        let details = texts.map(|text| Cell::or_dash(text.as_ref()));
-        let why = [Cell::or_dash(facts.cause), Cell::or_dash(facts.caused_by.as_ref())];
-        table.row([Cell::or_dash(facts.gone_at), Cell::new(id)].into_iter().chain(details).chain(why));
-    }
-    table.print()?;
-    output::warn_if_stale(reply.freshness);
-    Ok(())
+    let since = since.map_or(Time::from_millis(0), Since::time);
+    let listing = listing::losses(stacks, query, since, until.map(Since::time)).await?;
+    print(
+        &listing,
+        "GONE_AT INSTANCE NAME TYPE ZONE CLUSTER CAUSE CAUSED_BY",
+        format,
+        |Answer { id, facts, .. }| {
+            let name = facts.node_name.clone().or_else(|| facts.private_dns_name.clone());
+            let details =
+                [&name, &facts.instance_type, &facts.zone, &facts.cluster].map(|text| Cell::or_dash(text.as_ref()));
+            let why = [Cell::or_dash(facts.cause), Cell::or_dash(facts.caused_by.as_ref())];
+            [Cell::or_dash(facts.gone_at), Cell::new(id)].into_iter().chain(details).chain(why).collect()
+        },
+    )?;
+    Ok(listing.roster.finish(0))
 }
 
-/// Every page of a listing. Progress shows on a terminal only.
-pub(super) async fn list(client: &Client, query: ListQuery) -> Result<AnswersReply> {
-    let cluster = query.cluster.clone();
-    let progress = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
-    let reply = client.list(query, move |count| progress.set_message(format!("{count} instances so far"))).await?;
-    if let Some(name) = cluster.filter(|_| reply.answers.is_empty()) {
-        let any = ListQuery { cluster: Some(name.clone()), gone: Some(true), limit: Some(1), ..ListQuery::default() };
-        let page = client.list_page(&any).await?;
-        if page.answers.is_empty() && page.next.is_none() {
-            output::warn(format!("no instance, live or gone, is in a cluster named {name:?}; check the spelling"));
-        }
-    }
-    Ok(reply)
-}
-
-fn print(reply: &AnswersReply, format: Format) -> Result<()> {
+fn print<A: Serialize>(
+    listing: &Listing<A>,
+    headings: &str,
+    format: Format,
+    row: impl Fn(&A) -> Vec<Cell>,
+) -> Result<()> {
     if format == Format::Json {
-        return output::json(reply);
+        return output::json(listing);
     }
-    let mut table = Table::new(HEADINGS);
-    reply.answers.iter().for_each(|answer| table.row(cells(answer)));
+    let mut table = Table::new(&listing.roster.headings(headings));
+    listing.answers.iter().for_each(|answer| table.row(row(&answer.said).into_iter().chain(answer.cells())));
     table.print()?;
-    output::warn_if_stale(reply.freshness);
+    listing.roster.warn_if_stale(listing.freshness);
     Ok(())
 }
 

@@ -1,16 +1,19 @@
 //! `losses`: what went, counted and on a timeline.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::{cmp::Reverse, collections::BTreeMap, process::ExitCode};
 
 use anyhow::Result;
-use rollcall_client::Client;
 use rollcall_core::{
-    Answer, Facts, Span, Time,
+    Answer, Span, Time,
     api::{Freshness, ListQuery},
 };
 use serde::Serialize;
 
-use super::{Format, answers};
+use super::{
+    Format,
+    listing::{self, Listing},
+    stacks::{Located, Roster, Stacks},
+};
 use crate::{
     args::{Dimension, Since},
     output::{self, Cell, Table},
@@ -22,6 +25,8 @@ const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█']
 #[derive(Serialize)]
 struct Losses {
     since: Time,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    until: Option<Time>,
     total: usize,
     by: Dimension,
     /// When the first bucket of each timeline begins. Null if nothing went.
@@ -30,9 +35,11 @@ struct Losses {
     /// The largest first.
     groups: Vec<Group>,
     /// Oldest first.
-    answers: Vec<Answer>,
+    answers: Vec<Located<Answer>>,
     #[serde(flatten)]
     freshness: Freshness,
+    #[serde(flatten)]
+    roster: Roster,
 }
 
 #[derive(Serialize)]
@@ -53,43 +60,50 @@ struct Timeline {
 }
 
 pub(super) async fn run(
-    client: &Client,
-    since: Since,
+    mut stacks: Stacks,
+    (since, until): (Since, Option<Since>),
     cluster: Option<String>,
     by: Dimension,
     format: Format,
-) -> Result<()> {
-    let since = since.time();
-    let reply =
-        answers::list(client, ListQuery { cluster, since: Some(since.to_string()), ..ListQuery::default() }).await?;
-    let mut answers = reply.answers;
-    answers.sort_by_key(|answer| answer.facts.gone_at);
+) -> Result<ExitCode> {
+    stacks.needs_origin |= matches!(by, Dimension::Account | Dimension::Region);
+    let (since, until) = (since.time(), until.map(Since::time));
+    let Listing { answers, freshness, roster, .. } =
+        listing::losses(&stacks, ListQuery { cluster, ..ListQuery::default() }, since, until).await?;
     let timeline = Timeline::spanning(&answers);
     let losses = Losses {
         since,
+        until,
         total: answers.len(),
         by,
         timeline_start: timeline.as_ref().map(|timeline| timeline.start),
         bucket_seconds: timeline.as_ref().map_or(0, |timeline| timeline.bucket.millis() / 1000),
         groups: timeline.as_ref().map(|timeline| group(&answers, by, timeline)).unwrap_or_default(),
         answers,
-        freshness: reply.freshness,
+        freshness,
+        roster,
     };
     if format == Format::Json {
-        return output::json(&losses);
+        output::json(&losses)?;
+        return Ok(losses.roster.finish(0));
     }
-    let noun = if losses.total == 1 { "instance" } else { "instances" };
-    output::line(format!("{} {noun} went since {since}.", losses.total))?;
+    output::line(format!(
+        "{}{} went since {since}{}{}.",
+        if losses.roster.is_complete() { "" } else { "At least " },
+        output::count(losses.total, "instance"),
+        until.map(|until| format!(" and before {until}")).unwrap_or_default(),
+        losses.roster.extent(),
+    ))?;
     if let Some(timeline) = timeline {
         print(&losses, &timeline)?;
     }
-    output::warn_if_stale(losses.freshness);
-    Ok(())
+    losses.roster.warn_if_stale(freshness);
+    Ok(losses.roster.finish(0))
 }
 
 impl Timeline {
-    fn spanning(losses: &[Answer]) -> Option<Self> {
-        let (first, last) = (losses.first()?.facts.gone_at?, losses.last()?.facts.gone_at?);
+    fn spanning(losses: &[Located<Answer>]) -> Option<Self> {
+        let (first, last) = (losses.first()?.said.facts.gone_at?, losses.last()?.said.facts.gone_at?);
         let round = [1, 2, 5, 10, 15, 30, 60, 120, 360, 720].map(Span::minutes).into_iter();
         let mut sizes = round.chain((1..).map(|days| Span::hours(24) * days));
         let bucket = sizes.find(|size| last.millis() / size.millis() - first.millis() / size.millis() < MAX_BUCKETS)?;
@@ -104,20 +118,24 @@ impl Timeline {
     }
 }
 
-fn name_in(facts: &Facts, by: Dimension) -> Option<String> {
+fn name_in(loss: &Located<Answer>, by: Dimension) -> Option<String> {
+    let facts = &loss.said.facts;
     match by {
         Dimension::Cause => facts.cause.map(|cause| cause.to_string()),
         Dimension::Zone => facts.zone.clone(),
         Dimension::Type => facts.instance_type.clone(),
         // A self-managed group has no pool tag, and is the nearest thing to one.
         Dimension::Pool => facts.pool.clone().or_else(|| facts.group.clone()),
+        Dimension::Cluster => facts.cluster.clone(),
+        Dimension::Account => loss.origin.as_ref()?.account.clone(),
+        Dimension::Region => loss.origin.as_ref()?.region.clone(),
     }
 }
 
-fn group(losses: &[Answer], by: Dimension, timeline: &Timeline) -> Vec<Group> {
+fn group(losses: &[Located<Answer>], by: Dimension, timeline: &Timeline) -> Vec<Group> {
     let mut times = BTreeMap::<_, Vec<Time>>::new();
-    for Answer { facts, .. } in losses {
-        times.entry(name_in(facts, by)).or_default().extend(facts.gone_at);
+    for loss in losses {
+        times.entry(name_in(loss, by)).or_default().extend(loss.said.facts.gone_at);
     }
     let group = |(name, times): (_, Vec<Time>)| {
         let mut counts = vec![0; timeline.buckets];

@@ -1,10 +1,14 @@
 //! One module for each command that calls the API.
 
 mod answers;
+mod discover;
 mod doctor;
 mod ghosts;
+mod listing;
 mod losses;
 mod network;
+mod silence;
+mod stacks;
 mod status;
 mod watch;
 mod why;
@@ -12,13 +16,12 @@ mod why;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::CommandFactory;
-use rollcall_client::Client;
 
 use crate::{
-    args::{Cli, Command, Question},
+    args::{Choice, Cli, Command, Question},
     local, output,
 };
+use stacks::Stacks;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Format {
@@ -29,32 +32,41 @@ enum Format {
 pub async fn run(cli: Cli) -> Result<ExitCode> {
     let format = if cli.json { Format::Json } else { Format::Table };
     match cli.command {
-        Command::Ask(question) => return ask(&cli.target.connect().await?.0, question, format).await,
-        Command::Doctor { cluster } => return doctor::run(&cli.target, cluster.as_deref(), format).await,
-        Command::Local(options) => local::run(options, &cli.target).await?,
+        Command::Ask(question) => return ask(&cli.choice, question, format).await,
+        Command::Doctor { cluster } => {
+            return doctor::run(&Stacks::new(&cli.choice)?, cluster.as_deref(), format).await;
+        }
+        Command::Discover { file } => discover::run(&cli.choice, file.as_deref()).await?,
+        Command::Local(options) => local::run(options, &cli.choice.only_target()?).await?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "rollcall", &mut script);
+            clap_complete::generate(shell, &mut Cli::grammar(), "rollcall", &mut script);
             output::line(String::from_utf8(script)?.trim_end())?;
         }
     }
     Ok(ExitCode::SUCCESS)
 }
 
-async fn ask(client: &Client, question: Question, format: Format) -> Result<ExitCode> {
+async fn ask(choice: &Choice, question: Question, format: Format) -> Result<ExitCode> {
+    let all = || Stacks::new(choice);
+    let one = async || anyhow::Ok(choice.only_target()?.connect().await?.0);
     match question {
-        Question::Has { ids } => return answers::has(client, &ids, format).await,
-        Question::Ghosts { file, cluster } => return ghosts::run(client, file.as_deref(), cluster, format).await,
-        Question::Ls(filters) => answers::ls(client, filters, format).await?,
-        Question::Mark { ids, by, cluster } => answers::mark(client, &ids, by, cluster.as_deref(), format).await?,
-        Question::Why { id } => why::run(client, &id, format).await?,
-        Question::Losses { since, cluster, by } => losses::run(client, since, cluster, by, format).await?,
-        Question::Watch { cluster, interval } => watch::run(client, cluster, interval, format).await?,
-        Question::Subnets(selection) => network::subnets(client, selection, format).await?,
-        Question::SecurityGroups { selection, names } => {
-            network::security_groups(client, selection, names, format).await?;
+        Question::Has { ids } => return answers::has(&all()?, &ids, format).await,
+        Question::Ghosts { file, cluster } => return ghosts::run(&all()?, file.as_deref(), cluster, format).await,
+        Question::Ls(filters) => return answers::ls(&all()?, filters, format).await,
+        Question::Why { id } => return why::run(&all()?, &id, format).await,
+        Question::Losses { since, until, cluster, by } => {
+            return losses::run(all()?, (since, until), cluster, by, format).await;
         }
-        Question::Status => status::run(client, format).await?,
+        Question::Status => return status::run(&all()?, format).await,
+        Question::Mark { ids, by, cluster } => {
+            answers::mark(&one().await?, &ids, by, cluster.as_deref(), format).await?;
+        }
+        Question::Watch { cluster, interval } => watch::run(&one().await?, cluster, interval, format).await?,
+        Question::Subnets(selection) => network::subnets(&one().await?, selection, format).await?,
+        Question::SecurityGroups { selection, names } => {
+            network::security_groups(&one().await?, selection, names, format).await?;
+        }
     }
     Ok(ExitCode::SUCCESS)
 }

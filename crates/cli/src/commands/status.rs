@@ -1,25 +1,60 @@
 //! `status`: can the table be trusted right now?
 
-use std::fmt::Display;
+use std::{fmt::Display, process::ExitCode};
 
 use anyhow::Result;
-use rollcall_client::Client;
-use rollcall_core::{api::Freshness, sweep::Report};
+use rollcall_core::{
+    api::{Freshness, StatusReply},
+    sweep::Report,
+};
+use rollcall_table::Clock;
+use serde_json::json;
 
-use super::Format;
+use super::{
+    Format, silence,
+    stacks::{Located, Stacks},
+};
 use crate::output::{self, BAD, Cell, GOOD, HEADING, Table};
 
-pub(super) async fn run(client: &Client, format: Format) -> Result<()> {
-    let status = client.status().await?;
-    if format == Format::Json {
-        return output::json(&status);
+pub(super) async fn run(stacks: &Stacks, format: Format) -> Result<ExitCode> {
+    let (replies, roster) = stacks.ask(async |client| Ok(client.status().await?)).await?;
+    match (format, stacks.are_many()) {
+        (Format::Json, false) => output::json(&replies[0].said)?,
+        (Format::Table, false) => print(&replies[0].said)?,
+        (Format::Json, true) => {
+            let mut merged = json!(roster);
+            merged["statuses"] = json!(replies);
+            output::json(&merged)?;
+        }
+        (Format::Table, true) => summarise(&replies)?,
     }
+    Ok(roster.finish(0))
+}
 
+/// One line for each stack.
+fn summarise(replies: &[Located<StatusReply>]) -> Result<()> {
+    let mut table = Table::new("ACCOUNT REGION VERSION TABLE STALE_ZONES SHIFTS BREAKER");
+    for reply in replies {
+        let status = &reply.said;
+        table.row(reply.cells().chain([
+            Cell::or_dash(status.version.as_ref()),
+            trust(status.freshness),
+            Cell::new(list(status.stale_zones.keys())),
+            Cell::or_dash(status.shifts.as_ref().map(|shifts| list(shifts.iter().map(|shift| &shift.zone_id)))),
+            Cell::new(if status.breaker.is_empty() { "closed".to_owned() } else { list(&status.breaker) }),
+        ]));
+    }
+    table.print()
+}
+
+fn print(status: &StatusReply) -> Result<()> {
     let stack = format!("{}, version {}", status.home(), status.version.as_deref().unwrap_or("unknown"));
     let mut rows = vec![("Stack", Cell::new(stack)), ("Table", trust(status.freshness))];
     if !status.fresh_zones.0.is_empty() {
         rows.push(("Fresh zones", Cell::new(list(&status.fresh_zones.0))));
     }
+    let stale_zones = silence::stale_zones(status, Clock::system().now());
+    rows.extend(stale_zones.iter().map(|zone| ("Stale zone", Cell::styled(zone, BAD))));
     rows.extend(status.warnings.iter().map(|warning| ("Warning", Cell::styled(warning, BAD))));
     if let Some(report) = &status.last_sweep {
         rows.extend(describe(report));

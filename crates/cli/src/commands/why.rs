@@ -1,71 +1,124 @@
 //! `why`: what an instance was, when and why it went, and its timeline.
 
-use std::{cmp::Reverse, fmt::Write};
+use std::{cmp::Reverse, fmt::Write, process::ExitCode};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow};
 use rollcall_client::Client;
 use rollcall_core::{
-    Answer, IdError, InstanceId, Purchase, Reason,
+    Answer, Cause, IdError, InstanceId, Purchase, Reason,
     api::HistoryReply,
     node::Node,
     text::{clip, escape},
 };
+use rollcall_table::Clock;
 use serde::Serialize;
 
-use super::{Format, answers};
+use super::{
+    Format, answers, silence,
+    stacks::{Located, Roster, Stacks},
+};
 use crate::output::{self, Cell, Table};
+
+#[derive(Serialize)]
+struct Story {
+    #[serde(flatten)]
+    reply: HistoryReply,
+    /// While the instance exists, what its state would mean for a Node that is not Ready. Its wording may change.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    if_silent: Option<String>,
+}
 
 /// The latest match has the fields that an ID gives, so a script need not know which it was asked.
 #[derive(Serialize)]
-struct Matches<'a> {
+struct Found<'a> {
     #[serde(flatten)]
-    latest: &'a HistoryReply,
-    /// Every instance that has had the name, the latest first.
-    matches: &'a [HistoryReply],
+    latest: &'a Located<Story>,
+    /// For a name, every instance that has had it, the latest first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    matches: Option<&'a [Located<Story>]>,
+    #[serde(flatten)]
+    roster: &'a Roster,
 }
 
-pub(super) async fn run(client: &Client, asked: &str, format: Format) -> Result<()> {
-    let mut replies = Vec::new();
-    for id in resolve(client, asked).await? {
-        replies.push(client.history(&id).await?);
+pub(super) async fn run(stacks: &Stacks, asked: &str, format: Format) -> Result<ExitCode> {
+    let shown = format!("{:?}", clip(asked, 100));
+    let id = match asked.parse::<InstanceId>() {
+        Err(IdError::Invalid) => None,
+        id => Some(id.context(shown.clone())?),
+    };
+    let (replies, roster) = stacks.ask(async |client| stories(client, id.as_ref(), asked).await).await?;
+    let stories = merge(replies, &roster);
+    let Some(latest) = stories.first() else {
+        output::error(&if roster.is_complete() {
+            anyhow!(
+                "{shown} is not an instance ID, a provider ID or an instance ARN, and no instance on record has had that name or address"
+            )
+        } else {
+            anyhow!("the stacks that answered do not know {shown}, but one that failed might")
+        });
+        return Ok(roster.finish(2));
+    };
+    if format == Format::Json {
+        output::json(&Found { latest, matches: id.is_none().then_some(&stories), roster: &roster })?;
+        return Ok(roster.finish(0));
     }
-    match format {
-        Format::Json if asked.parse::<InstanceId>().is_ok() => return output::json(&replies[0]),
-        Format::Json => return output::json(&Matches { latest: &replies[0], matches: &replies }),
-        Format::Table => {}
-    }
-    if replies.len() > 1 {
+    if stories.len() > 1 {
         output::line(format!(
             "{} instances have had the name {}. The latest comes first.\n",
-            replies.len(),
+            stories.len(),
             escape(asked)
         ))?;
     }
-    for (index, reply) in replies.iter().enumerate() {
-        output::line(format!("{}{}\n", if index == 0 { "" } else { "\n" }, escape(&sentence(&reply.answer))))?;
-        print(reply)?;
+    for (index, story) in stories.iter().enumerate() {
+        output::line(format!(
+            "{}{}\n",
+            if index == 0 { "" } else { "\n" },
+            escape(&sentence(&story.said.reply.answer))
+        ))?;
+        print(story, &roster)?;
     }
-    output::warn_if_stale(replies[0].freshness);
-    Ok(())
+    roster.warn_if_stale(latest.said.reply.freshness);
+    Ok(roster.finish(0))
 }
 
-/// At least one instance, the latest first.
-async fn resolve(client: &Client, asked: &str) -> Result<Vec<InstanceId>> {
-    let shown = format!("{:?}", clip(asked, 100));
-    match asked.parse() {
-        Err(IdError::Invalid) => {}
-        id => return Ok(vec![id.context(shown)?]),
-    }
+/// What one stack has on the ID, or else on each instance that has had the name.
+async fn stories(client: &Client, id: Option<&InstanceId>, name: &str) -> Result<Vec<Story>> {
     // kubectl's `-o name` writes `node/NAME`.
-    let name = asked.trim().trim_start_matches("node/").to_owned();
-    let mut matches = client.namesakes(&Node { name, ..Node::default() }).await?;
-    if matches.is_empty() {
-        bail!(
-            "{shown} is not an instance ID, a provider ID or an instance ARN, and no instance on record has had that private name or address"
-        );
+    let node = Node { name: name.trim().trim_start_matches("node/").to_owned(), ..Node::default() };
+    let ids = match id {
+        Some(id) => vec![id.clone()],
+        None => client.namesakes(&node).await?.into_iter().filter_map(|answer| answer.instance_id).collect(),
+    };
+    let mut stories = Vec::new();
+    for id in ids {
+        let reply = client.history(&id).await?;
+        let facts = &reply.answer.facts;
+        // A role that may read histories need not be allowed the status.
+        let status = if facts.exists == Some(true) { client.status().await.ok() } else { None };
+        let if_silent = status.map(|status| silence::explain(facts, &status, false, Clock::system().now()));
+        stories.push(Story { reply, if_silent });
     }
-    matches.sort_by_key(|answer| Reverse((answer.facts.gone_at.is_none(), answer.facts.gone_at)));
-    Ok(matches.into_iter().filter_map(|answer| answer.instance_id).collect())
+    Ok(stories)
+}
+
+/// Each instance once, the latest first. That it was never seen stands only if every stack says so.
+fn merge(replies: Vec<Located<Vec<Story>>>, roster: &Roster) -> Vec<Located<Story>> {
+    let mut stories = Vec::new();
+    for Located { said, origin } in replies {
+        for said in said {
+            let is_known = said.reply.answer.facts.reason != Reason::NeverSeen;
+            if is_known || roster.is_complete() {
+                stories.push(Located { said, origin: origin.clone().filter(|_| is_known) });
+            }
+        }
+    }
+    stories
+        .sort_by_key(|story| (story.said.reply.answer.id.clone(), Reverse(answers::weight(&story.said.reply.answer))));
+    stories.dedup_by_key(|story| story.said.reply.answer.id.clone());
+    stories.sort_by_key(|story| {
+        Reverse(story.said.reply.answer.facts.gone_at.map_or((true, None), |at| (false, Some(at))))
+    });
+    stories
 }
 
 fn sentence(Answer { id, facts, .. }: &Answer) -> String {
@@ -86,7 +139,7 @@ fn sentence(Answer { id, facts, .. }: &Answer) -> String {
             .flatten()
             .chain(facts.launched_at.map(|at| format!("launched at {at}")))
             .collect();
-    add(" (", facts.private_dns_name.as_ref().map(|it| it as _), ")");
+    add(" (", facts.node_name.as_ref().or(facts.private_dns_name.as_ref()).map(|it| it as _), ")");
     add(", ", (!details.is_empty()).then_some(&details.join(" ") as _), ",");
 
     let fate = match facts.reason {
@@ -106,15 +159,23 @@ fn sentence(Answer { id, facts, .. }: &Answer) -> String {
         Some(cause) => add(" because of ", Some(&cause.in_words()), ""),
         None => add("", facts.gone_at.map(|_| &", for a cause that is not known" as _), ""),
     }
-    add(", at the request of ", facts.caused_by.as_ref().map(|it| it as _), "");
+    // Whoever removed an instance that had already stopped or failed is not to blame for that.
+    let had_failed = matches!(facts.cause, Some(Cause::InstanceShutdown | Cause::LaunchFailure | Cause::StopCall));
+    let role = if had_failed { "; it was then removed by " } else { ", at the request of " };
+    add(role, facts.caused_by.as_ref().map(|it| it as _), "");
+    add(". EC2's code is ", facts.state_reason.as_ref().map(|it| it as _), "");
     text + "."
 }
 
-fn print(reply: &HistoryReply) -> Result<()> {
-    let mut answer = Table::new(answers::HEADINGS);
-    answer.row(answers::cells(&reply.answer));
+fn print(story: &Located<Story>, roster: &Roster) -> Result<()> {
+    let Story { reply, if_silent } = &story.said;
+    let mut answer = Table::new(&roster.headings(answers::HEADINGS));
+    answer.row(answers::cells(&reply.answer).chain(story.cells()));
     answer.print()?;
     output::line(format!("\n{}", escape(&reply.rule)))?;
+    if let Some(sentence) = if_silent {
+        output::line(format!("If its Node is not Ready: {}", escape(sentence)))?;
+    }
     if reply.history.is_empty() {
         return Ok(());
     }

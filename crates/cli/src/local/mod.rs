@@ -1,5 +1,6 @@
 //! Local mode: the functions' code in one process, on an embedded table.
 
+mod cloud_trail;
 mod replay;
 mod saved;
 #[cfg(feature = "ec2")]
@@ -13,11 +14,16 @@ use axum::{
     body::Body,
     extract::{Request, State},
     http::HeaderValue,
-    middleware::map_request,
+    middleware::map_request_with_state,
     routing::post,
     serve::ListenerExt,
 };
-use rollcall_core::{event::Home, repair::Policy, text::error_chain, web::is_from_web_page};
+use rollcall_core::{
+    event::Home,
+    repair::Policy,
+    text::error_chain,
+    web::{has_foreign_host, is_from_web_page},
+};
 use rollcall_engine::{Engine, TABLE_NAME, client_config};
 use rollcall_service::{
     Service,
@@ -31,10 +37,7 @@ use serde_json::Value;
 use tokio::net::TcpListener;
 use tracing_subscriber::prelude::*;
 
-use crate::{
-    args::{Local, Target},
-    output,
-};
+use crate::{args::Local, output, target::Target};
 
 /// Lambda's own limit on a payload.
 const MAX_PAYLOAD_BYTES: usize = 6 << 20;
@@ -84,14 +87,16 @@ pub async fn run(options: Local, target: &Target) -> Result<()> {
         .fallback_service(routes::router_at(service, home).layer(Extension(policy)));
     // Otherwise a reply written in two pieces waits for the client's delayed acknowledgement.
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-    Ok(axum::serve(listener, router.layer(map_request(refuse_web_pages))).await?)
+    Ok(axum::serve(listener, router.layer(map_request_with_state(address.ip().is_loopback(), refuse_web_pages)))
+        .await?)
 }
 
-async fn refuse_web_pages(request: Request) -> Result<Request, ApiError> {
-    if is_from_web_page(|name| request.headers().get(name).map(HeaderValue::as_bytes)) {
+async fn refuse_web_pages(State(is_on_loopback): State<bool>, request: Request) -> Result<Request, ApiError> {
+    let header = |name: &str| request.headers().get(name).map(HeaderValue::as_bytes);
+    if is_from_web_page(header) || is_on_loopback && has_foreign_host(header) {
         return Err(ApiError::new(
             Kind::FromWebPage,
-            "local mode checks no signatures, so it refuses requests from web pages",
+            "local mode checks no signatures, so it refuses requests from web pages, and for other hosts' names",
         ));
     }
     Ok(request)

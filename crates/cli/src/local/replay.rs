@@ -25,7 +25,7 @@ pub(super) async fn run(service: &Service, path: &Path) -> Result<Option<Instanc
         return replay(service, path, &input::read_file(path, MAX_FILE_MIB)?).await;
     }
     let files = event_files(path).with_context(|| format!("cannot read {}", path.display()))?;
-    ensure!(!files.is_empty(), "{} holds no .json, .jsonl or .ndjson file", path.display());
+    ensure!(!files.is_empty(), "{} holds no .json, .jsonl, .ndjson or .gz file", path.display());
     let mut last = None;
     for file in files {
         match input::read_file(&file, MAX_FILE_MIB) {
@@ -47,7 +47,7 @@ fn event_files(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
         }
         if entry.file_type()?.is_dir() {
             files.extend(event_files(&path)?);
-        } else if ["json", "jsonl", "ndjson"].into_iter().any(has_extension) {
+        } else if ["json", "jsonl", "ndjson", "gz"].into_iter().any(has_extension) {
             files.push(path);
         }
     }
@@ -63,9 +63,13 @@ async fn replay(service: &Service, file: &Path, text: &str) -> Result<Option<Ins
     if events.is_empty() {
         output::warn(format!("{} holds no events", file.display()));
     }
+    ensure!(events.len() <= saved::MAX_EVENTS, "{} has over {} events; split it", file.display(), saved::MAX_EVENTS);
+    let mut other_calls = 0;
     for (line, event) in events {
         let skip = |problem: &str| output::warn(format!("{}:{line}: skipped: {problem}", file.display()));
-        let Ok(event) = event.inspect_err(|problem| skip(problem)) else { continue };
+        let event = event.and_then(|text| saved::parse(text, line)).inspect_err(|problem| skip(problem));
+        other_calls += usize::from(matches!(event, Ok(None)));
+        let Ok(Some(event)) = event else { continue };
         let ingested = match service.ingest(&event, &Home::default()).await {
             Ok(ingested) => ingested,
             Err(IngestError::Table(error)) => return Err(error.into()),
@@ -90,6 +94,9 @@ async fn replay(service: &Service, file: &Path, text: &str) -> Result<Option<Ins
         }
     }
     table.print()?;
+    if other_calls > 0 {
+        output::line(format!("Left out {} of calls that terminate nothing.", output::count(other_calls, "record")))?;
+    }
     output::line("")?;
     Ok(last)
 }

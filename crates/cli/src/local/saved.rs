@@ -2,12 +2,16 @@
 
 use serde_json::{Value, value::RawValue};
 
-/// The line on which an event starts, and the event or what is wrong with its JSON.
-pub(super) type Saved = (usize, Result<Value, String>);
+use super::{MAX_PAYLOAD_BYTES, cloud_trail};
 
-/// Reads any run of objects and arrays of objects, which covers JSON Lines. After broken JSON it
-/// goes on at the next line that opens a value in its first column.
-pub(super) fn split(text: &str) -> Vec<Saved> {
+pub(super) const MAX_EVENTS: usize = 200_000;
+
+/// The line on which an event starts, and its text or what is wrong with its JSON.
+pub(super) type Saved<'a> = (usize, Result<&'a str, String>);
+
+/// Reads any run of objects, arrays of objects and CloudTrail logs, which covers JSON Lines. After broken
+/// JSON it goes on at the next line that opens a value in its first column. It stops once past [`MAX_EVENTS`].
+pub(super) fn split(text: &str) -> Vec<Saved<'_>> {
     let line_ends: Vec<usize> = text.match_indices('\n').map(|(offset, _)| offset).collect();
     let line_of = |part: &str| 1 + line_ends.partition_point(|&end| end < part.as_ptr().addr() - text.as_ptr().addr());
 
@@ -21,11 +25,12 @@ pub(super) fn split(text: &str) -> Vec<Saved> {
         let candidate =
             if line_of(rest) < swallowed_until { &rest[..rest.len() - next_value(rest).len()] } else { rest };
         match serde_json::Deserializer::from_str(candidate).into_iter::<&RawValue>().next() {
+            _ if saved.len() > MAX_EVENTS => return saved,
             None => return saved,
             Some(Ok(value)) => {
-                let events: Vec<&RawValue> = serde_json::from_str(value.get()).unwrap_or_else(|_| vec![value]);
-                let parse = |event: &str| serde_json::from_str(event).map_err(|error| describe(&error, line_of(event)));
-                saved.extend(events.into_iter().map(|event| (line_of(event.get()), parse(event.get()))));
+                let events = serde_json::from_str(value.get()).ok().or_else(|| cloud_trail::records(value.get()));
+                let events = events.unwrap_or_else(|| vec![value]).into_iter().take(MAX_EVENTS + 1);
+                saved.extend(events.map(|event| (line_of(event.get()), Ok(event.get()))));
                 rest = &rest[value.get().len()..];
             }
             Some(Err(error)) => {
@@ -35,6 +40,14 @@ pub(super) fn split(text: &str) -> Vec<Saved> {
             }
         }
     }
+}
+
+/// An event as the ingest function takes it, or `None` for a CloudTrail record of some other call.
+pub(super) fn parse(text: &str, line: usize) -> Result<Option<Value>, String> {
+    if text.len() > MAX_PAYLOAD_BYTES {
+        return Err(format!("it is over the limit of {} MiB for an event", MAX_PAYLOAD_BYTES >> 20));
+    }
+    serde_json::from_str(text).and_then(cloud_trail::envelop).map_err(|error| describe(&error, line))
 }
 
 /// The text from the next line that opens a value in its first column.

@@ -18,7 +18,7 @@ use rollcall_service::{
 };
 use tokio::time::MissedTickBehavior;
 
-use crate::{args::Target, output};
+use crate::{output, target::Target};
 
 /// The deployed function's default timeout.
 const TIME_PER_RUN: Duration = Duration::from_mins(3);

@@ -1,6 +1,8 @@
 //! Files as people save them.
 
-use serde_json::Value;
+use std::io::Write;
+
+use serde_json::{Value, json};
 
 use crate::{NODES, ask, furnished_world, local::Local, outcome, rollcall, without_age};
 
@@ -32,7 +34,10 @@ async fn ghosts_reads_every_form_as_it_reads_the_clean_one() {
         assert_eq!(report(&input).await, expected, "{}", String::from_utf8_lossy(&input));
     }
     assert!(report(objects[1].as_bytes()).await.ends_with("1 checked: 1 gone, 0 unknown\n[exit 1]\n"));
-    assert!(report(format!(r#"{} {{"kind": "node"}}"#, objects[1]).as_bytes()).await.contains("warning: left out 1"));
+    assert!(report(format!(r#"{} {{"kind": "Noed"}}"#, objects[1]).as_bytes()).await.contains("such as a Noed"));
+    for kind in [r#""node""#, r#""Node ""#] {
+        assert_eq!(report(NODES.replacen(r#""Node""#, kind, 1).as_bytes()).await, expected);
+    }
 }
 
 #[tokio::test]
@@ -87,6 +92,38 @@ async fn replay_names_the_file_and_line_of_a_bad_event_and_goes_on() {
             .contains("saved.jsonl:4: skipped: malformed EC2 Instance State-change Notification: detail.instance-id"),
         "{warnings}"
     );
+}
+
+#[tokio::test]
+async fn replay_reads_cloud_trails_own_files() {
+    let sample = include_str!("../../../../events/samples/cloudtrail-terminate-instances.json");
+    let call = serde_json::from_str::<Value>(sample).unwrap()["detail"].take();
+    let other = json!({"eventVersion": "1.10", "eventSource": "s3.amazonaws.com", "eventName": "GetObject"});
+    let log = json!({"Records": [other, call]}).to_string();
+    let mut packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    packed.write_all(log.as_bytes()).unwrap();
+    let looked_up = json!({"Events": [{"EventId": "1", "CloudTrailEvent": call.to_string()}]});
+    for (name, bytes) in [
+        ("log.json", log.into_bytes()),
+        ("log.json.gz", packed.finish().unwrap()),
+        ("lookup.json", format!("{looked_up:#}").into_bytes()),
+        ("record.json", call.to_string().into_bytes()),
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join(name), bytes).unwrap();
+        let local = Local::start(rollcall("local --listen 127.0.0.1:0 --replay").arg(folder.path())).await;
+        let why = local.ask("why i-0e000000000000011").await;
+        assert!(why.contains("is shutting down") && why.contains("assumed-role/cluster-autoscaler"), "{name}: {why}");
+        assert_eq!(local.stop().await, "", "{name}");
+    }
+}
+
+#[tokio::test]
+async fn replay_refuses_a_file_of_too_many_events() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "{}\n".repeat(200_001)).unwrap();
+    let outcome = outcome(rollcall("local --listen 127.0.0.1:0 --replay").arg(file.path()), b"").await;
+    assert!(outcome.ends_with("has over 200000 events; split it\n[exit 2]\n"), "{outcome:.500}");
 }
 
 #[tokio::test]

@@ -1,5 +1,7 @@
 //! What someone on call asks: what went, why, and what is wrong with each Node.
 
+use std::process::Stdio;
+
 use rollcall_core::Span;
 use rollcall_testkit::{World, id};
 use serde_json::{Value, json};
@@ -9,19 +11,19 @@ use crate::{ask, local::Local, outcome, rollcall};
 const LONG_AGO: &str = "2026-06-08T00:00:00Z";
 const NAME: &str = "ip-10-1-0-1.ec2.internal";
 
-fn node(name: &str, instance: Option<usize>, is_ready: bool) -> Value {
+pub fn node(name: &str, instance: Option<usize>, is_ready: bool) -> Value {
     let ready =
         json!({"type": "Ready", "status": if is_ready { "True" } else { "Unknown" }, "lastTransitionTime": LONG_AGO});
     let spec = instance.map_or(json!({}), |n| json!({"providerID": format!("aws:///us-west-2a/{}", id(n))}));
     json!({"kind": "Node", "metadata": {"name": name}, "spec": spec, "status": {"conditions": [ready]}})
 }
 
-async fn ghosts(world: &World, flags: &str, items: &[Value]) -> String {
+pub async fn ghosts(world: &World, flags: &str, items: &[Value]) -> String {
     let list = json!({"kind": "List", "items": items}).to_string();
     outcome(&mut ask(world, &format!("ghosts{flags}")), list.as_bytes()).await
 }
 
-fn json_in(outcome: &str) -> Value {
+pub fn json_in(outcome: &str) -> Value {
     serde_json::Deserializer::from_str(outcome).into_iter().next().expect(outcome).expect(outcome)
 }
 
@@ -112,4 +114,25 @@ async fn yaml_that_expands_itself_is_refused() {
     let aliases = "- {kind: Node, metadata: {name: *name}}\n".repeat(10_000);
     assert_briefly_refused(&format!("kind: List\nname: &name {}\nitems:\n{aliases}", "n".repeat(500_000)), "alias")
         .await;
+}
+
+#[tokio::test]
+async fn input_whose_cost_would_outgrow_its_size_is_refused_under_a_cap_on_memory_and_processor_time() {
+    let empties = "{},".repeat(5_000_000);
+    for (input, cause) in [
+        (format!("items: {}", "[".repeat(200_000)), "not the output of kubectl"),
+        (format!("unread: {}", "[".repeat(200_000)), "not the output of kubectl"),
+        (format!(r#"{{"items": [{empties}{{}}]}}"#), "over the limit of 100000"),
+        (format!("[{empties}{{}}]"), "over the limit of 100000"),
+        ("{}".repeat(5_000_000), "over the limit of 100000"),
+        (format!("items:\n{}", "- {}\n".repeat(3_000_000)), "over the limit of 100000"),
+        (format!(r#"{{"status": {{"conditions": [{empties}{{}}]}}}}"#), "over the limit of 2000"),
+    ] {
+        let mut capped = rollcall_testkit::isolated("/bin/sh");
+        capped.args(["-c", r#"ulimit -d 400000 && ulimit -t 30 && exec "$0" ghosts"#, env!("CARGO_BIN_EXE_rollcall")]);
+        capped.envs([("TOKIO_WORKER_THREADS", "1"), ("ROLLCALL_ENDPOINT", "unused")]);
+        capped.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let refusal = outcome(&mut capped, input.as_bytes()).await;
+        assert!(refusal.contains(cause) && refusal.ends_with("[exit 2]\n"), "{input:.20}: {refusal:.500}");
+    }
 }

@@ -8,7 +8,7 @@ use crate::{outcome, rollcall, stdout_lines};
 
 pub struct Local {
     child: Child,
-    url: String,
+    pub url: String,
     /// What it printed before it began to listen.
     pub printed: String,
 }
@@ -30,7 +30,7 @@ impl Local {
         outcome(rollcall(arguments).args(["--endpoint", &self.url]), b"").await
     }
 
-    async fn post(&self, route: &str, body: &Value) -> (u16, Value) {
+    pub async fn post(&self, route: &str, body: &Value) -> (u16, Value) {
         let reply = http_client().post(format!("{}/local/{route}", self.url)).json(body).send().await.unwrap();
         (reply.status().as_u16(), reply.json().await.unwrap())
     }
@@ -123,6 +123,17 @@ async fn a_web_page_cannot_write_to_it() {
         assert_eq!((reply.status().as_u16(), reply.headers().get("access-control-allow-origin")), (403, None));
     }
     assert!(local.ask(&format!("has {}", id(1))).await.contains("never_seen"));
+}
+
+#[tokio::test]
+async fn a_page_that_points_its_own_name_at_loopback_cannot_read_it() {
+    let local = Local::start(&mut rollcall("local --listen 127.0.0.1:0")).await;
+    for (host, status) in
+        [("page.example", 403), ("localhost.example:7070", 403), ("LocalHost:7070", 200), ("[::1]", 200)]
+    {
+        let reply = http_client().get(format!("{}/v1/instances", local.url)).header("host", host).send().await.unwrap();
+        assert_eq!(reply.status(), status, "{host}");
+    }
 }
 
 /// Each complaint says where its reading ended, so they add up to the work that was done.

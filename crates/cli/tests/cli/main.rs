@@ -4,7 +4,10 @@ mod files;
 mod golden;
 mod incidents;
 mod local;
+mod profiles;
 mod remote;
+mod silent;
+mod stacks;
 
 use std::{fmt::Write, process::Stdio};
 

@@ -5,7 +5,14 @@ use rollcall_client::Client;
 use rollcall_core::{api::StatusReply, text::error_chain};
 
 use super::{Check, Outcome};
-use crate::{args::Target, target::Deployment};
+use crate::target::{Deployment, Target};
+
+/// A failed call, with the permission to add only if IAM is what refused it.
+fn failure(name: &'static str, permission: &str, error: &str) -> Check {
+    let is_denied = ["AccessDenied", "UnauthorizedOperation"].iter().any(|code| error.contains(code));
+    let advice = if is_denied { format!("allow {permission}") } else { "try again, or see AWS Health".to_owned() };
+    Outcome::Failed.of(name, format!("cannot ask AWS; {advice}: {error}"))
+}
 
 pub(super) async fn dead_letters(deployment: Option<&Deployment>) -> Check {
     const NAME: &str = "dead letters";
@@ -21,8 +28,7 @@ pub(super) async fn dead_letters(deployment: Option<&Deployment>) -> Check {
         Ok(Some(count)) => Outcome::Failed
             .of(NAME, format!("{count} waiting; read the ingest function's log, then redrive or delete them")),
         Ok(None) => Outcome::Failed.of(NAME, "SQS gave no count; try again"),
-        Err(error) => Outcome::Failed
-            .of(NAME, format!("cannot count them; allow sqs:GetQueueAttributes: {}", error_chain(&error))),
+        Err(error) => failure(NAME, "sqs:GetQueueAttributes", &error_chain(&error)),
     }
 }
 
@@ -57,8 +63,7 @@ pub(super) async fn agreement(
                 wrong.join(", ")
             ),
         ),
-        Err(error) => Outcome::Failed
-            .of(AGREEMENT, format!("cannot compare; allow ec2:DescribeInstances: {}", crate::output::describe(&error))),
+        Err(error) => failure(AGREEMENT, "ec2:DescribeInstances", &crate::output::describe(&error)),
     }
 }
 

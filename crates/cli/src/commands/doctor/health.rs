@@ -6,7 +6,7 @@ use rollcall_core::{
 };
 
 use super::{Check, Outcome};
-use crate::output::age;
+use crate::{commands::silence::stale_zones, output::age};
 
 /// The same as the stack's alarm on the queue's age.
 const LATE: Span = Span::minutes(2);
@@ -26,6 +26,8 @@ pub(super) fn check(status: &StatusReply, has_unannounced_loss: bool, now: Time)
         });
     }
     checks.extend(sweeps(status));
+    let advice = "see AWS Health; answers there may be old, and nothing there is repaired";
+    checks.extend(stale_zones(status, now).iter().map(|zone| Outcome::Failed.of("zone", format!("{zone}; {advice}"))));
     checks.extend(status.warnings.iter().map(|warning| Outcome::Failed.of("settings", warning)));
     checks
 }
@@ -85,6 +87,9 @@ fn sweeps(status: &StatusReply) -> Vec<Check> {
             Outcome::Failed
                 .of("zonal shifts", "they cannot be read, so nothing is pruned; allow ARC, or set ZonalShift to false"),
         );
+    }
+    if let Some(error) = report.errors.iter().find(|error| error.starts_with("DescribeInstanceStatus")) {
+        checks.push(Outcome::Note.of("status checks", format!("they are unknown: {error}")));
     }
     if report.unreadable > 0 {
         let advice = "a corrupt one is rebuilt by itself; one of a later format needs that release";

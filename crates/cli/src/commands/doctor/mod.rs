@@ -1,19 +1,22 @@
 //! `doctor`: checking a deployment from end to end. It changes nothing.
 
 mod account;
+mod cluster;
 mod health;
 mod routes;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
+use rollcall_core::text::escape;
 use rollcall_table::Clock;
 use serde::Serialize;
+use serde_json::json;
 
-use super::Format;
+use super::{Format, stacks::Stacks};
 use crate::{
-    args::Target,
-    output::{self, BAD, Cell, DOUBTFUL, GOOD, Table},
+    output::{self, BAD, Cell, DOUBTFUL, GOOD, HEADING, Table},
+    target::Target,
 };
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -42,45 +45,68 @@ impl Outcome {
 
 #[derive(Serialize)]
 struct Report {
+    /// With several targets, the flags that name this one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    target: Option<String>,
     ok: bool,
     checks: Vec<Check>,
 }
 
-pub(super) async fn run(target: &Target, cluster: Option<&str>, format: Format) -> Result<ExitCode> {
-    let checks = examine(target, cluster).await;
-    let report = Report { ok: checks.iter().all(|check| check.outcome != Outcome::Failed), checks };
-    if format == Format::Json {
-        output::json(&report)?;
-    } else {
-        let mut table = Table::default();
-        for Check { name, outcome, detail } in &report.checks {
-            let outcome = match outcome {
-                Outcome::Ok => Cell::styled("ok", GOOD),
-                Outcome::Note => Cell::styled("note", DOUBTFUL),
-                Outcome::Skipped => Cell::new("skipped"),
-                Outcome::Failed => Cell::styled("FAILED", BAD),
-            };
-            table.row([outcome, Cell::new(name), Cell::new(detail)]);
-        }
-        table.print()?;
+pub(super) async fn run(stacks: &Stacks, cluster: Option<&str>, format: Format) -> Result<ExitCode> {
+    let (mut reports, mut is_complete) = (Vec::new(), true);
+    for (target, checks) in stacks.each(async |target| examine(target, cluster).await).await {
+        is_complete &= checks.is_ok();
+        let checks = checks.unwrap_or_else(|error| vec![Outcome::Failed.of("endpoint", output::describe(&error))]);
+        let ok = checks.iter().all(|check| check.outcome != Outcome::Failed);
+        reports.push(Report { target: stacks.are_many().then(|| target.to_string()), ok, checks });
     }
-    Ok(ExitCode::from(u8::from(!report.ok)))
+    let ok = reports.iter().all(|report| report.ok);
+    match format {
+        Format::Json if stacks.are_many() => {
+            output::json(&json!({"ok": ok, "complete": is_complete, "stacks": reports}))?;
+        }
+        Format::Json => output::json(&reports[0])?,
+        Format::Table => reports.iter().try_for_each(print)?,
+    }
+    Ok(ExitCode::from(if stacks.are_many() && !is_complete { 2 } else { u8::from(!ok) }))
 }
 
-async fn examine(target: &Target, cluster: Option<&str>) -> Vec<Check> {
-    let (client, deployment) = match target.connect().await {
-        Ok(connected) => connected,
-        Err(error) => return vec![Outcome::Failed.of("endpoint", output::describe(&error))],
-    };
-    let status = match client.status().await {
-        Ok(status) => status,
-        Err(error) => return vec![Outcome::Failed.of("endpoint", crate::target::explain(&error))],
-    };
+fn print(report: &Report) -> Result<()> {
+    if let Some(target) = &report.target {
+        output::line(format!("\n{HEADING}{}{HEADING:#}", escape(target)))?;
+    }
+    let mut table = Table::default();
+    for Check { name, outcome, detail } in &report.checks {
+        let outcome = match outcome {
+            Outcome::Ok => Cell::styled("ok", GOOD),
+            Outcome::Note => Cell::styled("note", DOUBTFUL),
+            Outcome::Skipped => Cell::new("skipped"),
+            Outcome::Failed => Cell::styled("FAILED", BAD),
+        };
+        table.row([outcome, Cell::new(name), Cell::new(detail)]);
+    }
+    table.print()
+}
+
+/// An error means that the stack could not be asked at all.
+async fn examine(target: &Target, cluster: Option<&str>) -> Result<Vec<Check>> {
+    let (client, deployment) = target.connect().await?;
+    let status = client.status().await?;
     let signed = if client.is_signing() { "accepts your credentials" } else { "answers, unsigned" };
     let mut checks = vec![Outcome::Ok.of("endpoint", format!("{} {signed}", client.endpoint()))];
-    checks.extend(routes::check(&client, cluster).await);
+    // The first release reports neither a region nor a version.
+    let has_account = status.region.is_some() || status.version.is_none();
+    checks.extend(routes::check(&client, cluster, has_account).await);
+    if let Some(cluster) = cluster {
+        checks.extend(Box::pin(cluster::check(&client, cluster)).await);
+    }
+    if !has_account {
+        let why = "local mode has no account, so there are no events, sweeps or caches to check; start it with --aws";
+        checks.push(Outcome::Skipped.of("account", why));
+        return Ok(checks);
+    }
     checks.extend(health::check(&status, routes::has_unannounced_loss(&client, &status).await, Clock::system().now()));
     checks.push(account::dead_letters(deployment.as_ref()).await);
     checks.push(Box::pin(account::agreement(&client, &status, target, deployment.as_ref())).await);
-    checks
+    Ok(checks)
 }

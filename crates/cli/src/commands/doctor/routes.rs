@@ -10,7 +10,7 @@ use rollcall_core::{
 use super::{Check, Outcome};
 use crate::target::explain;
 
-pub(super) async fn check(client: &Client, cluster: Option<&str>) -> Vec<Check> {
+pub(super) async fn check(client: &Client, cluster: Option<&str>, has_caches: bool) -> Vec<Check> {
     let nobody: InstanceId = "i-00000000".parse().expect("a valid ID");
     let nothing = Selector { terms: vec![Term { id: Some("none".to_owned()), ..Term::default() }] };
     let reads = [
@@ -27,8 +27,10 @@ pub(super) async fn check(client: &Client, cluster: Option<&str>) -> Vec<Check> 
     if checks.is_empty() {
         checks.push(Outcome::Ok.of("reading", "answers, histories, listings and the feed can be read"));
     }
-    checks.push(cache("subnets", client.subnets(&nothing).await.map(|reply| reply.stale)));
-    checks.push(cache("security groups", client.security_groups(&nothing).await.map(|reply| reply.stale)));
+    if has_caches {
+        checks.push(cache("subnets", client.subnets(&nothing).await.map(|reply| reply.stale)));
+        checks.push(cache("security groups", client.security_groups(&nothing).await.map(|reply| reply.stale)));
+    }
 
     // A mark of no instance writes nothing.
     let empty = MarkRequest { ids: Vec::new(), by: "rollcall doctor".to_owned(), age_seconds: 0 };

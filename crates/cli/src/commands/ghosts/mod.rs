@@ -1,5 +1,6 @@
 //! `ghosts`: comparing a cluster's objects with the table.
 
+mod judge;
 mod print;
 
 use std::{
@@ -9,37 +10,42 @@ use std::{
     process::ExitCode,
 };
 
-use anyhow::{Context as _, Result, ensure};
-use rollcall_client::Client;
+use anyhow::{Context, Result, ensure};
 use rollcall_core::{
-    Answer, IdError, InstanceId, Reason, Time,
-    api::{Freshness, ListQuery, StatusReply},
-    node::{Context, SUSPECT_AFTER, Suspicion, Verdict},
+    Answer, InstanceId, Reason, Time,
+    api::{Freshness, ListQuery},
+    node::{Suspicion, Verdict},
 };
 use rollcall_table::Clock;
 use serde::Serialize;
 
-use super::{Format, answers};
+use super::{
+    Format, listing,
+    stacks::{Located, Roster, Stacks, stalest},
+};
 use crate::{
     input,
     kubernetes::{self, Kind, Machine},
     output,
 };
+use judge::{Opinions, Weight};
 
 const MAX_INPUT_MIB: u64 = 256;
 
 #[derive(Serialize)]
 struct Findings {
     checked: usize,
-    ghosts: Vec<Finding>,
-    suspects: Vec<Finding>,
-    unknown: Vec<Finding>,
+    ghosts: Vec<Located<Finding>>,
+    suspects: Vec<Located<Finding>>,
+    unknown: Vec<Located<Finding>>,
     /// The Nodes that are not Ready although their instance exists.
-    not_ready: Vec<Finding>,
+    not_ready: Vec<Located<Finding>>,
     /// Null without `--cluster`.
-    without_node: Option<Vec<Answer>>,
+    without_node: Option<Vec<Located<Answer>>>,
     #[serde(flatten)]
     freshness: Freshness,
+    #[serde(flatten)]
+    roster: Roster,
 }
 
 #[derive(Serialize)]
@@ -56,75 +62,79 @@ struct Finding {
 }
 
 pub(super) async fn run(
-    client: &Client,
+    stacks: &Stacks,
     file: Option<&Path>,
     cluster: Option<String>,
     format: Format,
 ) -> Result<ExitCode> {
-    let machines = read_machines(file)?;
-    let provider_ids: Vec<String> = machines.iter().map(|machine| machine.node.provider_id.clone()).collect();
-    let (reply, status) = tokio::try_join!(client.answers(&provider_ids), client.status())?;
-    let knows_any = reply.answers.iter().any(|answer| answer.facts.exists.is_some());
+    let (machines, now) = (read_machines(file)?, Clock::system().now());
+    let cluster = ListQuery { cluster, ..ListQuery::default() };
+    let (replies, roster) = stacks.ask(async |client| judge::ask(client, &machines, &cluster, now).await).await?;
+    if roster.is_complete() && !replies.iter().any(|reply| reply.said.knows_cluster) {
+        listing::warn_of_unknown_cluster(&cluster);
+    }
     let mut findings = Findings {
-        checked: machines.len(),
+        checked: if replies.is_empty() { 0 } else { machines.len() },
         ghosts: Vec::new(),
         suspects: Vec::new(),
         unknown: Vec::new(),
         not_ready: Vec::new(),
-        without_node: None,
-        freshness: reply.freshness,
+        without_node: cluster.cluster.map(|_| without_node(&replies, &machines)),
+        freshness: stalest(replies.iter().map(|reply| reply.said.status.freshness)),
+        roster,
     };
-    if cluster.is_some() {
-        let running = ListQuery { cluster, state: Some("running".to_owned()), ..ListQuery::default() };
-        findings.without_node = Some(without_node(answers::list(client, running).await?.answers, &machines));
-    }
-
-    let now = Clock::system().now();
-    let mut knows_a_name = false;
-    for (Machine { kind, node, is_not_ready, .. }, answer) in machines.into_iter().zip(reply.answers) {
-        let needs_name = node.is_known_by_name_only() && (is_not_ready || !knows_any && !knows_a_name);
-        let namesakes = if needs_name { client.namesakes(&node).await? } else { Vec::new() };
-        knows_a_name |= !namesakes.is_empty();
-        let context = Context { status: Some(&status), knows_other_nodes: knows_any, namesakes: &namesakes, now };
-        let verdict = node.judge(&answer.facts, context);
-        let (list, suspicion) = match verdict {
-            Verdict::Alive if !is_not_ready => continue,
-            Verdict::Alive => (&mut findings.not_ready, None),
-            Verdict::Ghost => (&mut findings.ghosts, None),
-            Verdict::Suspect(suspicion) => (&mut findings.suspects, Some(suspicion)),
-            Verdict::Unknown => (&mut findings.unknown, None),
-        };
-        let explanation = explain(verdict, &node, &answer, context, &status);
-        list.push(Finding {
-            kind,
-            name: node.name,
-            answer,
-            not_ready_since: node.not_ready_since,
-            suspicion,
-            explanation,
-        });
-    }
+    machines.iter().enumerate().for_each(|(index, machine)| findings.add(index, machine, &replies));
 
     match format {
         Format::Json => output::json(&findings)?,
         Format::Table => print::findings(&findings, now)?,
     }
     if !findings.ghosts.is_empty() || !findings.suspects.is_empty() {
-        return Ok(ExitCode::from(1));
+        return Ok(findings.roster.finish(1));
     }
-    if !knows_any && !knows_a_name {
+    if findings.roster.is_complete() && !replies.iter().any(|reply| reply.said.knows_any) {
+        let homes: Vec<String> = replies.iter().map(|reply| reply.said.status.home()).collect();
         output::warn(format!(
             "Rollcall knows none of these Nodes. Is this the right stack? It is for {}",
-            status.home()
+            homes.join("; ")
         ));
-        return Ok(ExitCode::from(3));
+        return Ok(findings.roster.finish(3));
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(findings.roster.finish(0))
 }
 
-/// The running instances that no Node names, by ID or else by name. A NodeClaim speaks for its Node only
-/// if the input has no Nodes to check it against.
-fn without_node(mut running: Vec<Answer>, machines: &[Machine]) -> Vec<Answer> {
+impl Findings {
+    /// Files the machine under the weightiest of the stacks' opinions.
+    fn add(&mut self, index: usize, machine: &Machine, replies: &[Located<Opinions>]) {
+        let Some(reply) = replies.iter().rev().max_by_key(|reply| reply.said.each[index].weight) else { return };
+        let opinion = &reply.said.each[index];
+        let mut explanation = opinion.explanation.clone();
+        let (list, suspicion) = match opinion.verdict {
+            Verdict::Alive if !machine.is_not_ready => return,
+            Verdict::Alive => (&mut self.not_ready, None),
+            Verdict::Ghost => (&mut self.ghosts, None),
+            _ if !self.roster.is_complete() => {
+                "the stacks that answered do not know it, but one that failed might".clone_into(&mut explanation);
+                (&mut self.unknown, None)
+            }
+            Verdict::Suspect(suspicion) => (&mut self.suspects, Some(suspicion)),
+            Verdict::Unknown => (&mut self.unknown, None),
+        };
+        let said = Finding {
+            kind: machine.kind,
+            name: machine.node.name.clone(),
+            answer: opinion.answer.clone(),
+            not_ready_since: machine.node.not_ready_since,
+            suspicion,
+            explanation,
+        };
+        list.push(Located { said, origin: reply.origin.clone().filter(|_| opinion.weight >= Weight::Suspect) });
+    }
+}
+
+/// The running and pending instances that no Node names, by ID or else by name. A NodeClaim speaks for its
+/// Node only if the input has no Nodes to check it against.
+fn without_node(replies: &[Located<Opinions>], machines: &[Machine]) -> Vec<Located<Answer>> {
     let has_nodes = machines.iter().any(|machine| machine.kind == Kind::Node);
     let names: HashSet<&str> =
         machines.iter().filter(|it| it.kind == Kind::Node).map(|it| it.node.name.as_str()).collect();
@@ -134,61 +144,16 @@ fn without_node(mut running: Vec<Answer>, machines: &[Machine]) -> Vec<Answer> {
     });
     let ids: HashSet<InstanceId> = joined.clone().filter_map(|machine| machine.node.instance_id()).collect();
     let idless: Vec<&Machine> = joined.filter(|machine| machine.node.is_known_by_name_only()).collect();
-    running.retain(|answer| {
+    let is_stray = |answer: &&Answer| {
         answer.facts.reason == Reason::Present
+            && answer.facts.state.as_ref().is_some_and(|state| matches!(state.as_str(), "running" | "pending"))
             && answer.instance_id.as_ref().is_some_and(|id| !ids.contains(id))
             && !idless.iter().any(|machine| machine.node.is_named_like(answer))
-    });
-    running
-}
-
-fn explain(
-    verdict: Verdict,
-    node: &rollcall_core::node::Node,
-    answer: &Answer,
-    context: Context<'_>,
-    status: &StatusReply,
-) -> String {
-    let facts = &answer.facts;
-    let namesakes =
-        || context.namesakes.iter().map(|it| format!("{} ({})", it.id, it.facts.reason)).collect::<Vec<_>>().join(", ");
-    match verdict {
-        Verdict::Ghost => facts.cause.as_ref().map_or("the cause is not known", |cause| cause.in_words()).to_owned(),
-        Verdict::Suspect(Suspicion::Name) => format!("its name or address was that of {}", namesakes()),
-        Verdict::Suspect(_) => "no sweep has ever listed its instance".to_owned(),
-        Verdict::Alive => {
-            let state = facts.state.as_ref().map_or("listed by its group", |state| state.as_str());
-            let is_shifted = status.shifts.iter().flatten().any(|shift| facts.zone_id.as_ref() == Some(&shift.zone_id));
-            let standing = match facts.reason {
-                _ if is_shifted => ", in a shifted zone",
-                Reason::WarmPool => ", in a warm pool",
-                Reason::GroupTerminating | Reason::Marked => ", and is being terminated",
-                Reason::Present if state == "running" => "; look at the kubelet and the network",
-                _ => "",
-            };
-            format!("its instance is {}{standing}", state.replace('-', " "))
-        }
-        Verdict::Unknown => match node.provider_id.parse::<InstanceId>() {
-            _ if !context.namesakes.is_empty() => {
-                format!("it has no provider ID; its name or address matches {}", namesakes())
-            }
-            _ if node.provider_id.is_empty() => "it has no provider ID".to_owned(),
-            Err(IdError::Unsupported) => "it is not an EC2 instance".to_owned(),
-            Err(IdError::Invalid) => "its provider ID names no instance".to_owned(),
-            Ok(_) if facts.unreadable => "its record cannot be read".to_owned(),
-            Ok(_)
-                if node.zone().is_some()
-                    && status.region.as_deref().is_some_and(|region| !node.is_in_region(region)) =>
-            {
-                "it is in another region than the stack".to_owned()
-            }
-            Ok(_) if status.freshness.stale => "it has no record, and the table is stale".to_owned(),
-            Ok(_) if node.is_not_ready_for(SUSPECT_AFTER, context.now) && context.knows_other_nodes => {
-                "it has no record, and sweeps have not been clear for long enough to tell".to_owned()
-            }
-            Ok(_) => "it has no record: it is new, long gone, or in another account".to_owned(),
-        },
-    }
+    };
+    let strays = replies
+        .iter()
+        .flat_map(|reply| reply.said.instances.iter().filter(is_stray).map(|it| reply.beside(it.clone())));
+    strays.collect()
 }
 
 fn read_machines(file: Option<&Path>) -> Result<Vec<Machine>> {
