@@ -2,9 +2,11 @@
 
 mod agent;
 mod bill;
+mod dense;
 mod functions;
 mod hour;
 mod losses;
+mod stacks;
 mod usage;
 
 use std::{fmt::Display, path::PathBuf};
@@ -29,7 +31,9 @@ enum Benchmark {
     Warm,
     Events,
     Sweeps,
+    Dense,
     Losses,
+    Stacks,
     Hour,
 }
 
@@ -52,6 +56,8 @@ async fn main() {
             Benchmark::Warm => Box::pin(functions::warm_queries(&arguments)).await,
             Benchmark::Events => functions::requests_per_event(&arguments).await,
             Benchmark::Sweeps => functions::sweeps(&arguments).await,
+            Benchmark::Dense => dense::sweep(&arguments).await,
+            Benchmark::Stacks => stacks::time(&arguments).await,
             Benchmark::Losses => losses::time(&arguments).await,
             Benchmark::Hour => {
                 let meter = |clusters, nodes_per_cluster, untagged| {
