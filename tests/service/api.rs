@@ -144,3 +144,12 @@ async fn status_names_the_account_and_warns_of_a_zero_grace() {
     assert!(status["warnings"][0].as_str().unwrap().starts_with("ABSENCE_GRACE is 0s"), "{status}");
     assert_eq!(World::new().await.get("/v1/status").await.1["warnings"], json!([]));
 }
+
+#[tokio::test]
+async fn a_setting_that_a_client_cannot_read_spoils_no_other() {
+    let mut status = World::new().await.get("/v1/status").await.1;
+    status["settings"]["READ_LAG"] = "adaptive".into();
+    status["settings"]["ABSENCE_GRACE"] = "20m".into();
+    let settings = serde_json::from_value::<rollcall_core::api::StatusReply>(status).unwrap().parsed_settings();
+    assert_eq!([settings.read_lag, settings.absence_grace].map(|span| span.to_string()), ["1m", "20m"]);
+}

@@ -1,6 +1,6 @@
 //! What a release stored must open in every later one.
 
-use rollcall_core::{Span, cursor::FeedCursor};
+use rollcall_core::{Span, State, Time, cursor::FeedCursor};
 use rollcall_testkit::{World, events, http_client, id};
 use serde_json::{Value, json};
 
@@ -22,14 +22,63 @@ pub async fn raw(world: &World, operation: &str, mut request: Value) -> Value {
     reply.send().await.unwrap().error_for_status().unwrap().json().await.unwrap()
 }
 
-/// The file is a scan of a table of format 1. It is never regenerated.
-async fn released_world() -> World {
+/// Each file is a scan of a table that a release wrote, and is never regenerated.
+async fn world_with(scan: &str) -> World {
     let world = World::new().await;
-    for line in include_str!("format-1.jsonl").lines() {
+    for line in scan.lines() {
         raw(&world, "PutItem", json!({"Item": serde_json::from_str::<Value>(line).unwrap()})).await;
     }
+    world
+}
+
+async fn released_world() -> World {
+    let world = world_with(include_str!("format-1.jsonl")).await;
     world.advance(Span::minutes(7));
     world
+}
+
+/// A table of release 0.2, soon after its last write, and the answers that 0.2 gave from it.
+async fn second_release() -> (World, Vec<Value>) {
+    let world = world_with(include_str!("format-1-release-0.2.jsonl")).await;
+    let answers: Vec<Value> = serde_json::from_str(include_str!("format-1-release-0.2-answers.json")).unwrap();
+    let last_write: Time = answers[4]["changed_at"].as_str().unwrap().parse().unwrap();
+    world.advance(last_write.since(world.now()) + Span::seconds(1));
+    (world, answers)
+}
+
+#[tokio::test]
+async fn the_second_releases_table_gives_every_answer_that_it_gave() {
+    let (world, answers) = second_release().await;
+    for (n, then) in answers.iter().enumerate() {
+        let now = world.answer(n).await;
+        then.as_object().unwrap().iter().for_each(|(field, value)| assert_eq!(&now[field], value, "{n} {field}"));
+        assert!(now["stale"] == false && now["hibernation"].is_null() && now["failed_checks"].is_null(), "{now}");
+    }
+    for filter in ["name=ip-10-1-0-1", "since=1h"] {
+        assert_eq!(each(&world.get(&format!("/v1/instances?{filter}")).await.1["answers"], "id"), [id(1)]);
+    }
+}
+
+#[tokio::test]
+async fn its_next_sweep_adds_the_new_facts_and_tells_the_feed_only_of_the_stopped_instance() {
+    let (world, answers) = second_release().await;
+    for (n, answer) in answers.iter().enumerate().filter(|(_, answer)| answer["exists"] == true) {
+        let mut account = world.account();
+        account.launch([n]);
+        let instance = account.instance(n);
+        instance.state = State::KNOWN.into_iter().find(|state| answer["state"] == *state).unwrap();
+        instance.address = answer["private_ip"].as_str().map(str::to_owned);
+        instance.instance_type = answer["instance_type"].as_str().map(str::to_owned);
+        instance.launched_at = answer["launched_at"].as_str().map(|at| at.parse().unwrap());
+    }
+    world.account().enrol(0, "InService");
+    let cursor = world.get("/v1/changes").await.1["cursor"].take();
+    assert!(world.sweep().await.complete);
+
+    let (_, changes) = world.get(&format!("/v1/changes?cursor={}", cursor.as_str().unwrap())).await;
+    assert_eq!(each(&changes["answers"], "id"), [id(3)]);
+    let answer = world.answer(0).await;
+    assert_eq!([&answer["hibernation"], &answer["failed_checks"]], [&json!(false), &json!([])]);
 }
 
 #[tokio::test]

@@ -130,7 +130,7 @@ async fn a_token_that_repeats_is_a_prompt_error_in_every_listing() {
         world.account().faults = [(action.to_owned(), Fault::Repeat)].into();
         world.account().calls.clear();
         world.advance(Span::minutes(1));
-        let outcome = world.reconcile_within(Trigger::default(), std::time::Duration::from_secs(20)).await;
+        let outcome = world.reconcile(Trigger::default()).await;
         assert!(json!(outcome).to_string().contains("page token that it had given before"), "{action}: {outcome:?}");
         assert!(world.account().calls(action) < 10, "{action}");
     }

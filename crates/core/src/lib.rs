@@ -46,6 +46,7 @@ mod state;
 pub mod sweep;
 pub mod text;
 pub mod time;
+#[doc(hidden)]
 pub mod web;
 mod wildcard;
 

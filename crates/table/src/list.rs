@@ -38,6 +38,7 @@ pub enum ListError {
 
 impl Table {
     /// Every live entry that can be read.
+    #[doc(hidden)]
     pub async fn live_entries(&self) -> Result<BTreeMap<InstanceId, Entry>, TableError> {
         Ok(self.live().await?.by_id)
     }

@@ -53,6 +53,7 @@ pub enum Skip {
 
 impl Service {
     /// Runs the jobs that are due, and returns within `time_left`.
+    #[doc(hidden)]
     pub async fn reconcile(&self, fleet: &impl Fleet, trigger: Trigger, time_left: Duration) -> Reconciled {
         self.reconcile_with(&Recall::default(), fleet, trigger, time_left).await
     }

@@ -72,6 +72,7 @@ fn declared() -> OpenApiRouter<Api> {
 }
 
 /// The routes of a table whose account and region are not known.
+#[doc(hidden)]
 pub fn router(service: Service) -> Router {
     router_at(service, Home::default())
 }
@@ -90,6 +91,7 @@ pub fn router_at(service: Service, home: Home) -> Router {
         .with_state(Api { service, home: Arc::new(home), caches: Arc::default() })
 }
 
+#[doc(hidden)]
 pub fn openapi() -> OpenApi {
     let mut document = declared().into_openapi();
     document.info = InfoBuilder::new()
