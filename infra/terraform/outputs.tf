@@ -1,7 +1,7 @@
 locals {
   outputs = aws_cloudformation_stack.this.outputs
   policies = {
-    for name in ["controller-read", "controller-mark", "agent-policy", "proxy-policy", "repair-policy"] :
+    for name in ["controller-read", "controller-mark", "agent-policy", "observer-policy", "proxy-policy", "repair-policy"] :
     name => replace(file("${path.module}/../${name}.json"), "API_ARN", local.outputs["ApiArn"])
   }
 }
@@ -39,6 +39,11 @@ output "mark_policies" {
 output "agent_policies" {
   description = "For each cluster, the agent's IAM policy, as JSON."
   value       = { for name in var.clusters : name => replace(local.policies["agent-policy"], "CLUSTER_NAME", name) }
+}
+
+output "observer_policies" {
+  description = "For each cluster, the IAM policy of an agent that only observes, as JSON."
+  value       = { for name in var.clusters : name => replace(local.policies["observer-policy"], "CLUSTER_NAME", name) }
 }
 
 output "repair_policies" {
