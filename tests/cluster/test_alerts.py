@@ -16,6 +16,9 @@ ALERTS = {rule["alert"]: rule for rule in RULES["groups"][0]["rules"]}
 CASES = [
     ("RollcallContradicted", "rollcall_contradicted_nodes", {}, "0x40", "1x40"),
     ("RollcallGhostNodes", "rollcall_ghost_nodes", {}, "0x40", "1x40"),
+    ("RollcallStuckNodes", "rollcall_stuck_nodes", {}, "0x40", "1x40"),
+    ("RollcallSilentNodes", 'rollcall_silent_nodes,state="impaired"', {}, "0x40", "1x40"),
+    ("RollcallSlowShutdown", 'rollcall_silent_nodes,state="shutting_down"', {}, "0x24 1x10", "1x40"),
     ("RollcallSuspectNodes", "rollcall_suspect_nodes", {"kind": "unlisted"}, "0x40", "1x40"),
     ("RollcallActionsFailing", 'rollcall_actions_total,outcome="failed"', {"action": "taint"}, "5x40", "0+1x40"),
     ("RollcallUnreachable", "rollcall_reachable", {}, "1x40", "0x40"),

@@ -15,6 +15,28 @@ groups:
         annotations:
           summary: Nodes have outlived their instances.
           description: Check that fencing is on and has places free, and read the Nodes' Events.
+      - alert: RollcallStuckNodes
+        expr: max by (cluster) (rollcall_stuck_nodes) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Fences have begun that cannot end.
+          description: The Nodes' Events say what is in the way.
+      - alert: RollcallSilentNodes
+        # By any state, so that a machine which goes from running to impaired to stopped does not start the wait again.
+        expr: max by (cluster) (rollcall_silent_nodes{state!="shutting_down"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Kubelets are silent on machines that EC2 has not terminated.
+          description: Their NodeSilent Events, or `rollcall ghosts`, say what EC2 sees and what to do.
+      - alert: RollcallSlowShutdown
+        expr: max by (cluster) (rollcall_silent_nodes{state="shutting_down"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Instances are stuck shutting down, so their pods cannot be freed.
+          description: Run `rollcall ghosts`, and force their termination in EC2.
       - alert: RollcallSuspectNodes
         expr: max by (cluster, kind) (rollcall_suspect_nodes) > 0
         for: 15m
