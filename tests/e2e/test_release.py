@@ -71,6 +71,7 @@ def test_the_stack_sets_template_needs_no_transform_and_deploys_from_a_regions_b
         stacks.get_waiter("stack_create_complete").wait(StackName=name, WaiterConfig={"Delay": 1})
 
     run("cfn-lint", dist / "stackset.json", dist / "template.yaml")
+    assert (dist / "stackset.json").stat().st_size <= 51_200, "CloudFormation takes no larger template inline"
     assert "Transform" not in json.loads((dist / "stackset.json").read_text())
     create("code", REPO / "infra/release-bucket.yaml", CodeBucketPrefix="code", OrganizationId="o-0123456789")
     for path in dist.glob("*.zip"):
