@@ -1,13 +1,13 @@
 //! Sending one request: signing it, retrying it and reading its reply.
 
-use std::time::Duration;
+use std::{sync::OnceLock, time::Duration};
 
 use backon::{ExponentialBuilder, Retryable};
 use reqwest::{RequestBuilder, Url};
 use rollcall_core::text::clip;
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{AwsOptions, Error, Signer, http_client, parse_endpoint};
+use crate::{AwsOptions, Error, Signer, http_client, is_loopback, parse_endpoint};
 
 const RETRIES: ExponentialBuilder =
     ExponentialBuilder::new().with_min_delay(Duration::from_millis(150)).with_max_times(2).with_jitter();
@@ -28,8 +28,12 @@ impl Client {
     }
 
     pub fn new(endpoint: Url, signer: Option<Signer>) -> Result<Self, Error> {
-        let http = http_client(&endpoint).user_agent(concat!("rollcall/", env!("CARGO_PKG_VERSION")));
-        Ok(Self { http: http.build().map_err(Error::request)?, endpoint, signer, timeout: Duration::from_secs(30) })
+        Ok(Self {
+            http: http_for(&endpoint).map_err(Error::request)?,
+            endpoint,
+            signer,
+            timeout: Duration::from_secs(30),
+        })
     }
 
     /// Bounds each attempt at a request. The default is 30 seconds.
@@ -86,4 +90,15 @@ impl Client {
         }
         serde_json::from_slice(&body).map_err(|error| self.not_rollcall(&error.to_string()))
     }
+}
+
+/// Reading the system's certificates takes tens of milliseconds, so a command that asks many stacks does it once.
+fn http_for(endpoint: &Url) -> reqwest::Result<reqwest::Client> {
+    static REMOTE: OnceLock<reqwest::Client> = OnceLock::new();
+    let build = || http_client(endpoint).user_agent(concat!("rollcall/", env!("CARGO_PKG_VERSION"))).build();
+    if endpoint.scheme() != "https" || is_loopback(endpoint) {
+        return build();
+    }
+    let http = REMOTE.get().cloned().map_or_else(build, Ok)?;
+    Ok(REMOTE.get_or_init(|| http).clone())
 }

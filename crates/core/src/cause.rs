@@ -94,7 +94,8 @@ impl Cause {
         matches!(self, Self::NodeRepair | Self::Consolidation | Self::Drift | Self::Expiry)
     }
 
-    /// From the `Cause` of an Auto Scaling activity, which is prose.
+    /// From the `Cause` of an Auto Scaling activity, which is prose. AWS publishes no list of these, so the
+    /// history keeps the text too.
     pub fn from_activity(text: &str) -> Option<Self> {
         const PHRASES: [(&str, Option<Cause>); 19] = [
             // The group only noticed that something else had ended the instance.

@@ -21,20 +21,20 @@ async fn fresh_world() -> World {
     world
 }
 
-async fn ask_a_new_process(world: &World, route: &str, n: usize) -> (u64, Value) {
+async fn ask_a_new_process(world: &World, route: &str, n: usize) -> Value {
     let mut command = lambda::command(env!("CARGO_BIN_EXE_rollcall-repair"), world.table.url());
     command.env("AWS_ENDPOINT_URL", world.aws.url()).envs([("REPAIR_CLUSTERS", "dev,prod"), ("REPAIRS_PER_HOUR", "1")]);
     let mut event = http_event(route, Some(&json!({"id": id(n)})));
     event["requestContext"]["authorizer"] = json!({"iam": {"userArn": AGENT}});
-    http_reply(&Lambda::start(&mut command).await.invoke(&event).await.unwrap())
+    Lambda::start(&mut command).await.invoke(&event).await.unwrap()
 }
 
 #[tokio::test]
 async fn the_budget_outlives_the_process_and_the_caller_is_recorded() {
     let (world, route) = (fresh_world().await, "/v1/clusters/prod/repairs");
-    assert_eq!(ask_a_new_process(&world, route, 0).await.1["terminated"], true);
-    assert_eq!(ask_a_new_process(&world, route, 1).await.1["refused"], "over_budget");
-    assert_eq!(ask_a_new_process(&world, "/v1/marks", 1).await.0, 404, "it serves no other route");
+    assert_eq!(http_reply(&ask_a_new_process(&world, route, 0).await).1["terminated"], true);
+    assert_eq!(http_reply(&ask_a_new_process(&world, route, 1).await).1["refused"], "over_budget");
+    assert_eq!(ask_a_new_process(&world, "/v1/marks", 1).await["statusCode"], 404, "it serves no other route");
 
     world.sweep().await;
     assert_eq!(world.answer(0).await["caused_by"], AGENT);

@@ -3,7 +3,7 @@
 #![no_main]
 
 use rollcall_core::{
-    api::{HasInstanceRequest, MarkRequest, parse_body},
+    api::{HasInstanceRequest, MarkRequest, NotesRequest, RepairRequest, parse_body},
     network::{SecurityGroup, Selector, Subnet, Term},
     schedule::Trigger,
 };
@@ -12,6 +12,8 @@ use serde::{Serialize, de::DeserializeOwned};
 libfuzzer_sys::fuzz_target!(|body: &[u8]| {
     read::<HasInstanceRequest>(body);
     read::<MarkRequest>(body);
+    read::<NotesRequest>(body);
+    read::<RepairRequest>(body);
     read::<Trigger>(body);
     let Some(selector) = read::<Selector>(body) else { return };
     if selector.check::<SecurityGroup>().is_err() {

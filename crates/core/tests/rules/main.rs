@@ -5,6 +5,7 @@ mod events;
 mod history;
 mod merging;
 mod order;
+mod repair;
 mod schedule;
 mod support;
 mod sweeps;
