@@ -17,7 +17,11 @@ pub fn is_unsafe(c: char) -> bool {
 
 /// Text that cannot drive the terminal that shows it.
 pub fn escape(text: &str) -> String {
-    text.chars().map(|c| if is_unsafe(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+    let mut escaped = String::with_capacity(text.len());
+    for c in text.chars() {
+        if is_unsafe(c) { escaped.extend(c.escape_default()) } else { escaped.push(c) }
+    }
+    escaped
 }
 
 /// An error and its causes on one line.

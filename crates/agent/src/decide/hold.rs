@@ -45,7 +45,11 @@ pub(crate) fn decide(
         }
         Grip::Held { .. } => None,
         Grip::Free { .. } if is_unwanted || node.is_finalizing => None,
-        Grip::Free { released_for: Some(span) } if is_ghost && span < BEFORE_HOLDING_AGAIN => None,
+        Grip::Free { released_for: Some(span) }
+            if is_ghost && span < BEFORE_HOLDING_AGAIN && !evidence.lease.was_silent() =>
+        {
+            None
+        }
         Grip::Free { .. } => (is_ending || is_ghost && node.fence.is_some()).then_some(Step::Hold),
     }
 }

@@ -240,6 +240,10 @@ impl LeaseWatch {
     }
 
     pub fn is_disproof(&self) -> bool {
-        matches!(self.renewals, Renewals::Contradicting { first, latest } if latest.since(first) >= DISPROOF)
+        self.has_renewed_for(DISPROOF)
+    }
+
+    pub(crate) fn has_renewed_for(&self, span: Span) -> bool {
+        matches!(self.renewals, Renewals::Contradicting { first, latest } if latest.since(first) >= span)
     }
 }

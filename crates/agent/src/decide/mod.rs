@@ -17,6 +17,7 @@ use rollcall_core::{
 pub use evidence::{Evidence, FencePhase, Leaving, MarkState, Node, Now, Policy, Progress, Slots};
 pub use lease::{LeaseRead, LeaseWatch};
 pub use rollcall_core::Heard;
+pub(crate) use steps::FRESH;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Action {

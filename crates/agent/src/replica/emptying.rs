@@ -30,6 +30,10 @@ impl Target {
         }
     }
 
+    fn is_graceful(&self) -> bool {
+        matches!(self, Self::Pod(_, Grace::Some))
+    }
+
     pub fn request(&self) -> KubernetesRequest {
         match self.clone() {
             Self::Pod(pod, grace) => KubernetesRequest::DeletePod { pod, grace },
@@ -39,16 +43,17 @@ impl Target {
 }
 
 #[derive(Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts about the round")]
 pub(super) struct Round {
     pub serial: u32,
     pub deed: Deed,
     pub listed_at: Uptime,
     pub is_confirmed: bool,
     pub has_tried_closing: bool,
-    pub size: usize,
+    pub frees_something: bool,
+    condemns_something: bool,
     waiting: Vec<Target>,
     running: Vec<Target>,
-    /// The one that is likeliest to pass, if several failed.
     pub failure: Option<Failure>,
 }
 
@@ -91,6 +96,7 @@ pub(super) struct Emptying {
     pub has_tolerant_pod: bool,
     /// When the first round that freed every pod ended.
     pub emptied_at: Option<Uptime>,
+    has_just_condemned: bool,
     rounds_since_emptied: usize,
     next_round_at: Uptime,
     volumes: Vec<Attachment>,
@@ -165,7 +171,8 @@ impl Emptying {
             listed_at,
             is_confirmed: false,
             has_tried_closing: false,
-            size: waiting.len(),
+            frees_something: !waiting.iter().all(Target::is_graceful),
+            condemns_something: waiting.iter().any(Target::is_graceful),
             waiting,
             running: Vec::new(),
             failure: None,
@@ -178,7 +185,6 @@ impl Emptying {
         let target = round.running.swap_remove(round.running.iter().position(|target| target.uid() == uid)?);
         match (failure, &target) {
             // One pod that a webhook protects must not keep the others.
-            (Some(Failure::Refused(_)), _) if round.failure.is_some() => return None,
             (Some(failure @ (Failure::Refused(_) | Failure::Transient(_))), _) => {
                 round.failure = Some(failure);
                 return None;
@@ -194,9 +200,14 @@ impl Emptying {
     /// Takes the round away once it is over. `is_tainted` tells a round of freeing from one of preparing.
     pub fn end_round(&mut self, is_tainted: bool, now: Uptime) -> Option<Round> {
         let round = self.round.take_if(|round| round.is_over())?;
+        let follows_condemning = std::mem::take(&mut self.has_just_condemned);
         match (round.deed, &round.failure) {
-            (Deed::DeletePods, None | Some(Failure::Refused(_))) if !is_tainted => self.prepared_at = Some(now),
             (_, Some(_)) => {}
+            (Deed::DeletePods, None) if !is_tainted => self.prepared_at = Some(now),
+            // The next round frees them. Only one is added, because a pod may be bound again each time.
+            (Deed::DeletePods, None) if round.condemns_something && !follows_condemning => {
+                self.has_just_condemned = true
+            }
             (Deed::DeletePods, None) => {
                 self.rounds_since_emptied += usize::from(self.emptied_at.is_some());
                 self.emptied_at.get_or_insert(now);

@@ -1,5 +1,7 @@
 //! Carrying out a fence's steps. Each request goes out in a pass in which both witnesses were fresh.
 
+use rollcall_core::Span;
+
 use super::{
     Attachment, Deed, Fence, KubernetesRequest, Marks, Replica, Room,
     emptying::Aim,
@@ -13,6 +15,9 @@ use crate::{
     decide::{fence, stopped},
     uptime::Uptime,
 };
+
+/// Longer than any kubelet's silence takes to show.
+const SILENCE_PATIENCE: Span = Span::minutes(2);
 
 impl Turn<'_> {
     pub fn advance(&mut self, phase: FencePhase) {
@@ -120,7 +125,7 @@ impl Turn<'_> {
     /// Returns whether there is no more to be done about the room.
     pub fn open_room(&mut self) -> bool {
         let Room::Closed { capacity } = self.tracked.object.room else { return true };
-        let has_failed = self.tracked.worker.has_failed(Work::OpenRoom, self.now());
+        let has_failed = self.tracked.worker.has_failed_for(Work::OpenRoom, Span::ZERO, self.now());
         if !has_failed {
             self.set_allocatable_pods(Work::OpenRoom, capacity);
         }
@@ -160,15 +165,18 @@ impl Replica {
         match (tracked.is_past_taint(), self.is_stop(tracked)) {
             (false, false) => Aim::Record,
             (false, true) => Aim::Condemn,
-            (true, true) => Aim::FreeCondemned,
-            (true, false) => Aim::Free,
+            // A deleted Node's name can pass to another machine at any moment.
+            (true, false) if !tracked.node.is_deleted => Aim::Free,
+            (true, _) => Aim::FreeCondemned,
         }
     }
 
-    /// Those that remain of the attachments that the Node had when it was tainted.
+    /// Those that remain of the attachments that the Node had when it was tainted. One that Kubernetes has
+    /// not begun to detach, long after the kubelet's return, has a new pod here.
     pub(super) fn old_attachments(&self, tracked: &Tracked) -> Option<Vec<&Attachment>> {
         let is_old = |attachment: &&Attachment| {
             tracked.object.marks.contents().is_some_and(|contents| contents.volumes.contains_key(&attachment.uid))
+                && (attachment.is_detaching || !tracked.lease.has_renewed_for(STALL))
         };
         Some(self.attachments.of(tracked.name())?.iter().filter(is_old).collect())
     }
@@ -178,7 +186,13 @@ impl Replica {
         if let Some(failing) = tracked.failing_step(now.instant()) {
             return Some(failing);
         }
-        tracked.node.fence.filter(|_| self.config.levels.fence && tracked.is_stalled(now.instant()))?;
+        let is_overdue = match tracked.node.fence {
+            Some(_) => tracked.is_stalled(now.instant()),
+            None => now.instant().since(tracked.word_since) >= SILENCE_PATIENCE,
+        };
+        if !self.config.levels.fence || !is_overdue {
+            return None;
+        }
         let has_word = if self.is_stop(tracked) {
             stopped::witness(evidence) == Some(Ok(()))
         } else {
@@ -188,7 +202,9 @@ impl Replica {
             let left = self.old_attachments(tracked).filter(|left| self.is_stop(tracked) && !left.is_empty())?;
             Some(Obstacle::StillAttached(left.iter().map(|attachment| attachment.volume.clone()).collect()))
         } else if !tracked.is_being_fenced() {
-            None
+            let is_waiting =
+                has_word && tracked.node.fence.is_none() && !tracked.node.is_opted_out && !tracked.node.is_disproved;
+            (is_waiting && tracked.lease.is_measuring() && !tracked.lease.was_silent()).then_some(Obstacle::NoSilence)
         } else if !has_word || !self.link.is_reachable {
             Some(Obstacle::NoWord)
         } else if tracked.lease.silent_at().is_none() {

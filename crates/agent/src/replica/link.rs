@@ -55,6 +55,8 @@ pub(super) struct Link {
     /// Marks that keep failing must leave room for the reads that fences wait on.
     marks_due: Uptime,
     status_due: Uptime,
+    /// Likewise for the status.
+    status_not_before: Uptime,
     polled_at: Uptime,
     /// Asks and polls take turns, so that neither can starve the other when Rollcall is slow.
     has_asked_since_poll: bool,
@@ -81,6 +83,7 @@ impl Link {
             marks: BTreeMap::new(),
             marks_due: Uptime::START,
             status_due: Uptime::START,
+            status_not_before: Uptime::START,
             polled_at: Uptime::START,
             has_asked_since_poll: false,
             free_at: Some(Uptime::START),
@@ -108,8 +111,7 @@ impl Link {
 
     pub fn ask_again(&mut self, id: &InstanceId, now: Now) {
         if self.heard(id, now).is_some_and(|heard| heard.answer.facts.exists.is_none()) {
-            let soon = self.status.as_ref().map_or(now.instant(), |&(_, at)| at + PAUSE_AFTER_FAILURE);
-            self.status_due = self.status_due.min(soon);
+            self.status_due = self.status_due.min(self.status_not_before);
         }
         self.follower.ask_again(id);
     }
@@ -131,10 +133,8 @@ impl Link {
         }
     }
 
-    fn next_check(&mut self, now: Uptime) -> Option<(Errand, RollcallRequest)> {
+    fn next_check(&self, now: Uptime) -> Option<(Errand, RollcallRequest)> {
         if now >= self.status_due || self.status.is_none() {
-            // A status that keeps failing must leave room for the rest.
-            self.status_due = now + POLL;
             return Some((Errand::Status, RollcallRequest::Status));
         }
         Some((Errand::Probe, self.probes.get(self.probes_passed)?.clone()))
@@ -179,7 +179,8 @@ impl Link {
         match (errand, reply) {
             (Errand::Probe, _) => self.probes_passed += 1,
             (_, Reply::Status(status)) => {
-                (self.status, self.status_due) = (Some((*status, now)), now + STATUS_INTERVAL)
+                self.status = Some((*status, now));
+                (self.status_not_before, self.status_due) = (now + PAUSE_AFTER_FAILURE, now + STATUS_INTERVAL);
             }
             (_, Reply::Changes(reply)) => self.follower.take_changes(reply, now.since_start()),
             (_, Reply::Answers(reply)) => self.follower.take_answers(reply, now.since_start()),
@@ -198,7 +199,10 @@ impl Link {
         self.probes_passed == self.probes.len()
     }
 
-    pub fn take_failure(&mut self, failure: Failure, health: &mut Health, now: Uptime) {
+    pub fn take_failure(&mut self, errand: &Errand, failure: Failure, health: &mut Health, now: Uptime) {
+        if matches!(errand, Errand::Status) {
+            (self.status_due, self.status_not_before) = (now + POLL, now + POLL);
+        }
         let (pause, cause) = match failure {
             Failure::Overtaken => {
                 self.free_at = Some(now);

@@ -14,6 +14,9 @@ use super::{Attachment, Claim, Lease, Marks, NodeObject, NodeView, Permission, P
 /// The shell gives up on a request after this long, and repeats none by itself.
 pub const REQUEST_TIMEOUT: Span = Span::seconds(10);
 
+/// Looking for a local volume can take many pages, and no witness ages meanwhile.
+pub const SEARCH_TIMEOUT: Span = Span::minutes(1);
+
 /// The shell asks the API server to end each watch after this long.
 pub const WATCH_LENGTH: Span = Span::seconds(40);
 

@@ -39,7 +39,7 @@ pub use config::{Config, EVENT_NAMESPACE, LEASE_NAMESPACE, Levels, Permission};
 pub use health::{Problem, Topic};
 pub use messages::{
     Deed, Event, Failure, Grace, Happening, Input, KubernetesRequest, Output, REQUEST_TIMEOUT, Reason, Reply,
-    RollcallRequest, Subject, WATCH_LENGTH, WATCH_TIMEOUT, Watched,
+    RollcallRequest, SEARCH_TIMEOUT, Subject, WATCH_LENGTH, WATCH_TIMEOUT, Watched,
 };
 pub use objects::{
     Attachment, Contents, Fence, Kept, Marks, NodeObject, NodeView, Pod, PodKind, Readiness, Removal, Room, Taint,
@@ -59,6 +59,7 @@ use pulse::Pulse;
 use repairing::Probe;
 use requests::Requests;
 use survey::Outages;
+use tracked::TakingBack;
 
 pub const PASS_INTERVAL: Span = Span::seconds(1);
 
@@ -179,6 +180,7 @@ impl Replica {
     /// From now on it only takes the finalizer off, since it cannot know that another replica will be left to.
     pub fn stop(&mut self) {
         self.is_stopping = true;
+        self.nodes.by_name.values_mut().for_each(|tracked| tracked.taking_back = TakingBack::Unneeded);
     }
 
     pub fn has_stopped(&self, now: Now) -> bool {

@@ -134,6 +134,25 @@ impl Marks {
 }
 
 impl NodeObject {
+    /// A Ready Node that nobody has annotated, tainted or deleted.
+    pub fn ready(uid: String, created_at: Time) -> Self {
+        Self {
+            uid,
+            version: String::new(),
+            created_at,
+            deletion_began: None,
+            readiness: Readiness::Ready,
+            is_opted_out: false,
+            is_cordoned: false,
+            is_not_to_be_disrupted: false,
+            is_to_be_deleted: false,
+            is_initialized: false,
+            marks: Marks::default(),
+            room: Room::Open,
+            kept: Kept::default(),
+        }
+    }
+
     pub(super) fn to_node(&self, machine: node::Node) -> Node {
         Node {
             machine,
@@ -156,6 +175,7 @@ pub struct Pod {
     pub name: String,
     pub uid: String,
     pub kind: PodKind,
+    pub scheduled_at: Option<Time>,
     /// Its deletion has begun, so no kubelet will start it.
     pub is_terminating: bool,
 }
@@ -182,6 +202,7 @@ pub struct Attachment {
     pub uid: String,
     pub node: String,
     pub volume: String,
+    pub is_detaching: bool,
 }
 
 /// Cluster Autoscaler's word that it has terminated a Node's instance.

@@ -55,6 +55,8 @@ impl Replica {
             is_awaiting_an_end: false,
             readings: Readings::default(),
         };
+        let least =
+            if pass.places.are_all_taken(self.config.max_fencing) { least } else { least.min(Attention::Queueing) };
         let mut nodes = std::mem::take(&mut self.nodes.by_name);
         for tracked in nodes.values_mut() {
             if tracked.attention >= least || pass.peers_wanted > 0 || self.is_stopping {

@@ -138,10 +138,11 @@ impl Replica {
 
         let is_contradicted = decision.findings.contains(&Finding::Contradiction);
         let is_troubled = |facts: &Facts| is_going_off(facts) || has_failed_check(facts) || facts.exists == Some(false);
-        let is_off = is_stop || evidence.verdict == Verdict::Ghost;
+        let is_off = !node.is_opted_out
+            && (evidence.verdict == Verdict::Ghost || is_stop && stopped::witness(evidence) == Some(Ok(())));
         let may_want_place = levels.fence && is_off && !tracked.is_past_taint() && tracked.lease.silent_at().is_some();
         Plan {
-            attention: if may_want_place { Attention::Prompt } else { Attention::Regular },
+            attention: if may_want_place { Attention::Queueing } else { Attention::Regular },
             hold: hold::decide(node, evidence, tracked.grip(now), is_contradicted, now).filter(|_| levels.fence),
             repair: is_unknown.then(|| repair::decide(evidence, self.circumstances(tracked, now), now)).flatten(),
             has_started: is_stop && !is_stopped && evidence.verdict == Verdict::Alive,

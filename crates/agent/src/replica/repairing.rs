@@ -1,7 +1,7 @@
 //! Asking the stack to terminate a hung machine, or saying that the agent would.
 
 use rollcall_core::{
-    Span,
+    Span, Time,
     api::{RepairRefusal, RepairReply, RepairRequest},
 };
 
@@ -10,12 +10,13 @@ use super::{
     health::Health,
     reports::Report,
     requests::{Purpose, Requests, Work},
-    tracked::Tracked,
+    tracked::{STALL, Tracked},
     turn::Turn,
 };
 use crate::{
     Now,
     decide::{
+        FRESH,
         lease::WATCHING_INTERVAL,
         repair::{Circumstances, Lookup, Objection, Step},
     },
@@ -29,7 +30,8 @@ const AFTER_REFUSAL: Span = Span::minutes(2);
 const AFTER_TERMINATION: Span = Span::minutes(5);
 
 const LOOKUP_LIFETIME: Span = Span::minutes(5);
-const PROBE_INTERVAL: Span = Span::seconds(30);
+const PROBE_WHILE_FAILING: Span = Span::seconds(30);
+const PROBE_WHILE_SOUND: Span = Span::minutes(15);
 
 /// What has been found out and tried during one silence.
 #[derive(Debug, Default)]
@@ -37,6 +39,8 @@ pub(super) struct Repairing {
     has_run_pods: Lookup<bool>,
     local_volume: Lookup<Option<String>>,
     looked_at: Uptime,
+    /// When the API server last showed the same version of the Node as the watch.
+    confirmed_at: Option<Uptime>,
     next_try_at: Uptime,
     terminated_at: Option<Uptime>,
 }
@@ -49,20 +53,22 @@ impl Tracked {
 
 impl Turn<'_> {
     pub fn repair(&mut self, step: Option<Step>) {
-        let Some((step, id)) = step.zip(self.tracked.id.clone()).filter(|_| self.pass.may_act) else { return };
+        let Some((step, id)) = step.zip(self.tracked.id.clone()) else { return };
         self.replica.wants_peers = true;
         if self.tracked.repairing.is_none() {
             // The feed leaves out that the status checks pass.
             self.replica.link.ask_again(&id, self.pass.now);
         }
         let (now, is_on) = (self.now(), self.replica.config.levels.repair);
-        let may_try = now >= self.tracked.repairing.get_or_insert_default().next_try_at;
+        let Repairing { next_try_at, confirmed_at, .. } = **self.tracked.repairing.get_or_insert_default();
+        let may_try = now >= next_try_at;
         let is_candidate = !matches!(step, Step::Refrain(_)) && !self.replica.outages.is_around(self.tracked);
         if is_candidate && self.tracked.lease.is_older_than(WATCHING_INTERVAL, now) {
             self.read_lease();
         }
         let node = |tracked: &Tracked| tracked.name().to_owned();
         match step {
+            _ if !self.pass.may_act => {}
             Step::Refrain(objection) if is_on && !self.tracked.is_being_repaired(now) => {
                 self.replica.report(self.tracked, &Report::Refrained(objection), self.pass.now);
             }
@@ -76,6 +82,10 @@ impl Turn<'_> {
                 self.work(Work::FindLocalVolume, |it| KubernetesRequest::FindLocalVolume { node: node(it) });
             }
             Step::ReadLease => self.read_lease(),
+            // A hung watch would hide that its owner has just said no.
+            Step::Ask { .. } if may_try && confirmed_at.is_none_or(|at| now.since(at) > FRESH) => {
+                self.work(Work::ConfirmForRepair, |it| KubernetesRequest::ReadNode { node: node(it) });
+            }
             Step::Ask { silent_for } if may_try => {
                 let Some(task) = self.begin(Work::Write(Deed::Repair)) else { return };
                 let mut request = RepairRequest::new(id.as_str());
@@ -132,19 +142,24 @@ impl Replica {
         reply: Result<Reply, Failure>,
         now: Now,
     ) {
-        let at = now.instant();
+        let (at, created_at) = (now.instant(), tracked.node.created_at);
         let repairing = tracked.repairing.get_or_insert_default();
         let report = match reply {
-            Ok(Reply::Pods(pods)) => return repairing.has_run_pods = Lookup::Found(pods.iter().any(shows_readiness)),
+            Ok(Reply::Pods(pods)) => {
+                return repairing.has_run_pods = Lookup::Found(pods.iter().any(|pod| shows_readiness(pod, created_at)));
+            }
             Ok(Reply::LocalVolume(name)) => {
                 return (repairing.local_volume, repairing.looked_at) = (Lookup::Found(name), at);
             }
+            Ok(Reply::Node(Some(current))) if current.version == tracked.object.version => {
+                return repairing.confirmed_at = Some(at);
+            }
+            Ok(Reply::Node(_)) => return tracked.worker.await_watch(work, at),
             Ok(Reply::Repair(RepairReply { terminated: true, message, .. })) => {
                 (repairing.terminated_at, repairing.next_try_at) = (Some(at), at + AFTER_TERMINATION);
                 self.requests.tell(Happening::Did { node: tracked.name().to_owned(), deed: Deed::Repair, error: None });
                 Report::Repairing(message)
             }
-            // The fence follows either way.
             Ok(Reply::Repair(RepairReply { refused, message, .. })) => {
                 repairing.next_try_at = at + AFTER_REFUSAL;
                 Report::NotRepaired { why: refused.map_or("refused", RepairRefusal::label), message }
@@ -156,6 +171,10 @@ impl Replica {
                     message: format!("The agent cannot {}: {failure}.", work.in_words()),
                 }
             }
+            Err(failure) if tracked.worker.has_failed_for(work, STALL, at) => {
+                let message = format!("The agent cannot {}, and keeps trying: {failure}", work.in_words());
+                Report::NotRepaired { why: "failing", message }
+            }
             Ok(_) | Err(_) => return,
         };
         if self.config.levels.repair {
@@ -164,14 +183,14 @@ impl Replica {
     }
 }
 
-/// A replica that started later never saw the Node Ready, but the scheduler did.
-fn shows_readiness(pod: &Pod) -> bool {
-    pod.kind == PodKind::Ordinary
+/// A replica that started later never saw the Node Ready, but the scheduler did. An older pod is a namesake's.
+fn shows_readiness(pod: &Pod, node_created_at: Time) -> bool {
+    pod.kind == PodKind::Ordinary && pod.scheduled_at > Some(node_created_at)
 }
 
 /// Finds out that the stack will take this cluster's requests, before a Node depends on it.
 pub(super) struct Probe {
-    /// `None` while it is running, and once it has passed.
+    /// `None` while it is running, and with repair off.
     due: Option<Uptime>,
 }
 
@@ -192,7 +211,7 @@ impl Probe {
             Ok(_) => None,
             Err(failure) => Some(failure.to_string()),
         };
-        self.due = problem.as_ref().map(|_| now + PROBE_INTERVAL);
+        self.due = Some(now + if problem.is_some() { PROBE_WHILE_FAILING } else { PROBE_WHILE_SOUND });
         health.report(
             Topic::Repair,
             problem.map(|cause| format!("cannot ask for repairs; check RepairClusters: {cause}")),

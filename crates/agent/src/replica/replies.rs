@@ -7,7 +7,7 @@ use super::{
     mismatch,
     reports::Report,
     requests::{NodeKey, Purpose, Task, Work},
-    tracked::Tracked,
+    tracked::{TakingBack, Tracked},
 };
 use crate::{LeaseRead, Now, uptime::Uptime};
 
@@ -50,7 +50,7 @@ impl Replica {
         let is_status = matches!(errand, Errand::Status);
         match reply {
             Ok(reply) => self.link.take(errand, reply, &mut self.nodes, &mut self.requests, now.instant()),
-            Err(failure) => return self.link.take_failure(failure, &mut self.health, now.instant()),
+            Err(failure) => return self.link.take_failure(&errand, failure, &mut self.health, now.instant()),
         }
         self.health.report(Topic::Stack, mismatch::wrong_stack(&self.link, &self.nodes, now.wall));
         if let Some(status) = self.link.status().filter(|_| is_status) {
@@ -97,7 +97,10 @@ impl Replica {
         self.log(tracked, work, failure);
         let has_written = matches!(failure, None | Some(Failure::Overtaken));
         match (work, reply) {
-            (Work::ListPodsForRepair | Work::FindLocalVolume | Work::Write(Deed::Repair), reply) => {
+            (
+                Work::ListPodsForRepair | Work::FindLocalVolume | Work::ConfirmForRepair | Work::Write(Deed::Repair),
+                reply,
+            ) => {
                 self.take_repair_reply(tracked, work, reply, now);
             }
             (Work::ListPods, Ok(Reply::Pods(pods))) if tracked.node.fence.is_some() || tracked.node.is_deleted => {
@@ -113,8 +116,14 @@ impl Replica {
                 if has_written && tracked.object.version == version && !tracked.node.is_deleted {
                     tracked.worker.await_watch(work, at);
                 }
-                if reply.is_ok() && matches!(work, Work::Write(Deed::DeleteNode | Deed::Finish)) {
-                    self.report_fenced(tracked, now);
+                match reply.map(|_| work) {
+                    Ok(Work::Write(Deed::DeleteNode | Deed::Finish)) => self.report_fenced(tracked, now),
+                    Ok(Work::Write(Deed::Release | Deed::Unfence | Deed::RemoveLeaving))
+                        if tracked.taking_back == TakingBack::UnderWay =>
+                    {
+                        tracked.taking_back = TakingBack::DoneAt(at);
+                    }
+                    _ => {}
                 }
             }
             _ => {}
@@ -153,7 +162,7 @@ impl Replica {
         let work = Work::Write(round.deed);
         tracked.worker.note(work, round.failure.as_ref(), now.instant());
         let is_first = !was_emptied && tracked.emptying().emptied_at.is_some();
-        if round.size > 0 || is_first {
+        if round.frees_something || round.failure.is_some() || is_first {
             self.log(tracked, work, round.failure.as_ref());
         }
         if is_first && let Some(gone_at) = self.facts(tracked, now).and_then(|facts| facts.gone_at) {

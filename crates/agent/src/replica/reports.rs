@@ -110,7 +110,7 @@ impl Replica {
         if !tracked.reported.insert(news) {
             return;
         }
-        let text = self.words(tracked, report, facts.unwrap_or(&Facts::default()), cause);
+        let text = message(&self.words(tracked, report, facts.unwrap_or(&Facts::default()), cause));
         let is_warning = match reason {
             Reason::Fencing | Reason::Fenced => false,
             Reason::InstanceGone | Reason::WouldFence => !is_routine(tracked, cause),
@@ -123,9 +123,9 @@ impl Replica {
             reason == Reason::Fenced && tracked.node.is_deleted && *contents(tracked) == Contents::default();
         let subject = Subject::Node { name: tracked.name().to_owned(), uid: tracked.object.uid.clone() };
         let event =
-            Event { name: news.event_name(&tracked.object.uid), subject, reason, is_warning, message: message(&text) };
+            Event { name: news.event_name(&tracked.object.uid), subject, reason, is_warning, message: text.clone() };
         self.outbox.post(event, now.instant() + if has_nothing_to_name { DEFERENCE } else { Span::ZERO });
-        self.requests.tell(Happening::Reported { node: tracked.name().to_owned(), reason, text: message(&text) });
+        self.requests.tell(Happening::Reported { node: tracked.name().to_owned(), reason, text });
     }
 
     pub(super) fn report_pod(&mut self, tracked: &Tracked, pod: Pod, now: Now) {

@@ -56,6 +56,7 @@ pub(super) enum Work {
     OpenRoom,
     ListPodsForRepair,
     FindLocalVolume,
+    ConfirmForRepair,
 }
 
 impl Work {
@@ -73,13 +74,15 @@ impl Work {
     pub fn in_words(self) -> &'static str {
         match self {
             Self::ListPods | Self::ListPodsForRepair => "list its pods",
-            Self::ConfirmNode => "read the Node",
+            Self::ConfirmNode | Self::ConfirmForRepair => "read the Node",
             Self::CloseRoom | Self::OpenRoom => "set its allocatable pods",
             Self::FindLocalVolume => "look for local PersistentVolumes",
             Self::Write(Deed::DeletePods) => "delete a pod",
             Self::Write(Deed::DeleteAttachments) => "delete a VolumeAttachment",
             Self::Write(Deed::DeleteNode) => "delete the Node",
             Self::Write(Deed::Repair) => "ask the stack",
+            Self::Write(Deed::Release) => "take its finalizer off the Node",
+            Self::Write(Deed::Unfence) => "take its taint off the Node",
             Self::Write(_) => "patch the Node",
         }
     }

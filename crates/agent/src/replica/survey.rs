@@ -21,6 +21,7 @@ const PEER_WINDOW: Span = Span::seconds(30);
 pub(super) struct Places {
     /// The serials of the Nodes that hold one, the best claim first.
     holders: Vec<u64>,
+    has_no_claims: bool,
     pub reserved: usize,
     /// A deleted Node cannot carry a claim, so each replica keeps to the limit for those by itself.
     pub clearing: usize,
@@ -35,7 +36,13 @@ impl Places {
             reserved += usize::from(tracked.is_taking_place(now));
         }
         holders.sort_by_key(|tracked| tracked.node.fence == Some(FencePhase::Claimed));
-        Self { holders: holders.iter().map(|tracked| tracked.serial).collect(), reserved, clearing }
+        let has_no_claims = holders.iter().all(|tracked| tracked.node.fence != Some(FencePhase::Claimed));
+        Self { has_no_claims, holders: holders.iter().map(|tracked| tracked.serial).collect(), reserved, clearing }
+    }
+
+    /// Each is held by a Node that is tainted already, so no Node in the queue has a step to take.
+    pub fn are_all_taken(&self, limit: usize) -> bool {
+        self.holders.len() + self.reserved == limit && self.has_no_claims
     }
 
     pub fn as_seen_by(&self, tracked: &Tracked) -> Slots {

@@ -44,8 +44,11 @@ pub(super) struct Tracked {
     pub lease: LeaseWatch,
     pub is_reading_lease: bool,
     word: Word,
+    pub word_since: Uptime,
+    is_said_stopped: bool,
 
     pub worker: Worker,
+    pub taking_back: TakingBack,
     /// Few Nodes ever need these.
     pub emptying: Option<Box<Emptying>>,
     pub repairing: Option<Box<Repairing>>,
@@ -67,7 +70,17 @@ pub(super) enum Attention {
     /// Only after news of it.
     AtRest,
     Regular,
+    /// Also as soon as a place may be free.
+    Queueing,
     Prompt,
+}
+
+/// The removal of marks whose level is off.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum TakingBack {
+    Unneeded,
+    UnderWay,
+    DoneAt(Uptime),
 }
 
 /// What a renewal of the Lease would contradict.
@@ -115,7 +128,10 @@ impl Tracked {
             lease,
             is_reading_lease: false,
             word: Word::Nothing,
+            word_since: now,
+            is_said_stopped: false,
             worker: Worker::default(),
+            taking_back: TakingBack::Unneeded,
             emptying: None,
             repairing: None,
             progressed_at: now,
@@ -195,10 +211,16 @@ impl Tracked {
             (Verdict::Alive, _) if self.node.fence.is_none() => Word::Nothing,
             _ => self.word,
         };
-        match word {
-            _ if word == self.word => {}
-            Word::Nothing => self.lease.expect_renewals(),
-            _ => self.lease.expect_silence(now),
+        if word != self.word {
+            self.word_since = now;
+            if word == Word::Nothing { self.lease.expect_renewals() } else { self.lease.expect_silence(now) }
+        }
+        // The time that a machine spent stopped does not count as a hang.
+        if let Some(facts) = facts
+            && std::mem::replace(&mut self.is_said_stopped, stopped::is_stopped(facts))
+            && facts.state.as_ref().is_some_and(|state| matches!(state.as_str(), "pending" | "running"))
+        {
+            self.lease.interrupt();
         }
         // A stopped machine's fence proves nothing about its end, so that is fenced from the start.
         if word == Word::Gone && self.object.marks.is_for_stop() {
@@ -258,7 +280,8 @@ impl Tracked {
     }
 
     pub fn may_be_held(&self, now: Uptime) -> bool {
-        self.object.marks.is_held || self.worker.current(now) == Some(Work::Write(Deed::Hold))
+        self.object.marks.is_held && !matches!(self.taking_back, TakingBack::DoneAt(_))
+            || self.worker.current(now) == Some(Work::Write(Deed::Hold))
     }
 
     /// Karpenter's reason explains a bare terminate call. AWS's own causes outrank it.

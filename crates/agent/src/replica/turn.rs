@@ -1,17 +1,21 @@
 //! One Node's turn in a pass: reporting what the rules found, and starting what they call for.
 
+use rollcall_core::Span;
+
 use super::{
     Deed, KubernetesRequest, Marks, Readings, Replica,
     reports::Report,
     requests::{Purpose, Task, Urgency, Work},
     survey::Places,
-    tracked::{Attention, Tracked},
+    tracked::{Attention, TakingBack, Tracked},
 };
 use crate::{
     Action, Now,
     decide::{hold, lease::WATCHING_INTERVAL},
     uptime::Uptime,
 };
+
+const LEAVE_TO_OTHERS: Span = Span::minutes(1);
 
 /// What the turns of one pass share.
 pub(super) struct Pass {
@@ -37,14 +41,12 @@ impl Turn<'_> {
     }
 
     pub fn take(mut self) {
-        let marks = &self.tracked.object.marks;
         if self.replica.is_stopping {
-            if marks.is_held {
-                self.write(Deed::Release, Marks { is_held: false, ..marks.clone() });
-            }
-            return;
+            return self.take_back(Marks { is_held: false, ..self.tracked.object.marks.clone() });
         }
-        self.take_back_what_is_switched_off();
+        if self.replica.health.may_patch_nodes {
+            self.take_back(self.tracked.object.marks.allowed_by(self.replica.config.levels));
+        }
         self.tracked.attention = Attention::AtRest;
         let Some(plan) = self.plan() else { return self.watch_lease(false) };
         self.tracked.attention = plan.attention;
@@ -66,16 +68,19 @@ impl Turn<'_> {
         self.watch_lease(plan.is_worth_watching);
     }
 
-    fn take_back_what_is_switched_off(&mut self) {
-        let marks = &self.tracked.object.marks;
-        if *marks == Marks::default() || !self.replica.health.may_patch_nodes || self.tracked.node.is_deleted {
-            return;
-        }
-        let allowed = marks.allowed_by(self.replica.config.levels);
-        if allowed.fence != marks.fence {
-            self.unfence(allowed);
-        } else if allowed != *marks {
-            self.write(if allowed.leaving == marks.leaving { Deed::Release } else { Deed::RemoveLeaving }, allowed);
+    /// Takes off the marks that this replica will not look after. If they return at once, a replica with
+    /// other levels is looking after them, as in a rollout.
+    fn take_back(&mut self, allowed: Marks) {
+        let (marks, now) = (&self.tracked.object.marks, self.now());
+        match self.tracked.taking_back {
+            TakingBack::DoneAt(at) if now.since(at) < LEAVE_TO_OTHERS => {}
+            _ if allowed == *marks || self.tracked.node.is_deleted => self.tracked.taking_back = TakingBack::Unneeded,
+            _ => {
+                let deed = if allowed.leaving == marks.leaving { Deed::Release } else { Deed::RemoveLeaving };
+                let is_fence = allowed.fence != marks.fence;
+                self.tracked.taking_back = TakingBack::UnderWay;
+                if is_fence { self.unfence(allowed) } else { self.write(deed, allowed) }
+            }
         }
     }
 
@@ -100,6 +105,7 @@ impl Turn<'_> {
         let marks = || self.tracked.object.marks.clone();
         match (action, &self.tracked.id) {
             (Action::ReadLease, _) => self.read_lease(),
+            (Action::Unfence, _) if self.tracked.is_stop() && !self.replica.config.levels.fence_stopped => {}
             (Action::Unfence, _) => self.unfence(Marks { fence: None, ..marks() }),
             (Action::RemoveLeaving, _) => {
                 self.write(Deed::RemoveLeaving, Marks { leaving: None, has_leaving_signs: false, ..marks() });

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rollcall_core::Span;
 
 use super::{
-    Failure, REQUEST_TIMEOUT,
+    Deed, Failure, SEARCH_TIMEOUT,
     requests::{Work, backoff},
 };
 use crate::uptime::Uptime;
@@ -42,7 +42,7 @@ struct Setback {
 impl Setback {
     /// Its work is still being tried.
     fn is_current(&self, now: Uptime) -> bool {
-        now.since(self.at) <= backoff(self.failures) + REQUEST_TIMEOUT * 2
+        now.since(self.at) <= backoff(self.failures) + SEARCH_TIMEOUT
     }
 }
 
@@ -97,20 +97,19 @@ impl Worker {
         was_awaiting
     }
 
-    pub fn has_failed(&self, work: Work, now: Uptime) -> bool {
-        self.setbacks.get(&work).is_some_and(|setback| setback.is_current(now))
+    pub fn has_failed_for(&self, work: Work, span: Span, now: Uptime) -> bool {
+        self.setbacks.get(&work).is_some_and(|setback| setback.is_current(now) && now.since(setback.since) >= span)
     }
 
     pub fn is_between_tries(&self, now: Uptime) -> bool {
         self.setbacks.keys().any(|&work| work.is_step_of_fence() && self.is_pausing(work, now))
     }
 
-    /// A step of the fence that has been failing for this long, and the latest cause.
+    /// A step of a fence, or of its undoing, that has been failing for this long, and the latest cause.
     pub fn failing_for(&self, span: Span, now: Uptime) -> Option<(Work, &str)> {
-        let mut steps =
-            self.setbacks.iter().filter(|(work, setback)| work.is_step_of_fence() && setback.is_current(now));
-        steps
-            .find(|(_, setback)| now.since(setback.since) >= span)
-            .map(|(&work, setback)| (work, setback.cause.as_str()))
+        let is_needed =
+            |work: Work| work.is_step_of_fence() || matches!(work, Work::Write(Deed::Release | Deed::Unfence));
+        let failing = self.setbacks.iter().find(|&(&work, _)| is_needed(work) && self.has_failed_for(work, span, now));
+        failing.map(|(&work, setback)| (work, setback.cause.as_str()))
     }
 }

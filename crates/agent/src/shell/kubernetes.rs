@@ -24,7 +24,7 @@ use tokio::time::timeout;
 use super::{events, nodes::NodeResource, patch, pods::PodResource, volumes};
 use crate::replica::{
     Failure, Grace, KubernetesRequest, LEASE_NAMESPACE, Lease, NodeView, Permission, REQUEST_TIMEOUT, Reply,
-    WATCH_TIMEOUT,
+    SEARCH_TIMEOUT, WATCH_TIMEOUT,
 };
 
 /// A page of full objects is the most memory that the agent ever needs.
@@ -49,9 +49,10 @@ impl Kubernetes {
     }
 
     pub async fn carry(&self, request: KubernetesRequest) -> Result<Reply, Failure> {
-        let reply = timeout(REQUEST_TIMEOUT.into(), Box::pin(self.send(request))).await;
-        let reply =
-            reply.map_err(|_| Failure::Transient(format!("the API server did not answer in {REQUEST_TIMEOUT}")))?;
+        let is_search = matches!(request, KubernetesRequest::FindLocalVolume { .. });
+        let patience = if is_search { SEARCH_TIMEOUT } else { REQUEST_TIMEOUT };
+        let reply = timeout(patience.into(), Box::pin(self.send(request))).await;
+        let reply = reply.map_err(|_| Failure::Transient(format!("the API server did not answer in {patience}")))?;
         reply.map_err(|error| failure(&error))
     }
 

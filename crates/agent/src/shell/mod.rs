@@ -35,6 +35,9 @@ use tokio::{
 };
 
 pub use options::Options;
+/// Public for the bill's benchmark alone.
+#[doc(hidden)]
+pub use rollcall::carry as ask_rollcall;
 
 use crate::{
     Now,

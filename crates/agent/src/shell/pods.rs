@@ -1,12 +1,12 @@
 //! Reading the little of a pod that the agent needs.
 
 use k8s_openapi::{
-    api::core::v1::{self as core, Toleration},
+    api::core::v1::{self as core, PodCondition, Toleration},
     apimachinery::pkg::apis::meta::v1 as meta,
 };
 use serde::Deserialize;
 
-use super::patch::OUT_OF_SERVICE;
+use super::{kubernetes::time, patch::OUT_OF_SERVICE};
 use crate::replica::{Pod, PodKind};
 
 const NOT_READY: &str = "node.kubernetes.io/not-ready";
@@ -17,6 +17,8 @@ pub(super) struct PodResource {
     metadata: meta::ObjectMeta,
     #[serde(default)]
     spec: Spec,
+    #[serde(default)]
+    status: Status,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -25,8 +27,14 @@ struct Spec {
     tolerations: Vec<Toleration>,
 }
 
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+struct Status {
+    conditions: Vec<PodCondition>,
+}
+
 impl From<PodResource> for Pod {
-    fn from(PodResource { metadata, spec }: PodResource) -> Self {
+    fn from(PodResource { metadata, spec, status }: PodResource) -> Self {
         let tolerates = |key, effect| {
             let covers =
                 |own: &Option<String>, wanted| own.as_deref().is_none_or(|own| own.is_empty() || own == wanted);
@@ -41,11 +49,13 @@ impl From<PodResource> for Pod {
         } else {
             PodKind::Ordinary
         };
+        let scheduled = status.conditions.iter().find(|condition| condition.type_ == "PodScheduled");
         Self {
             namespace: metadata.namespace.unwrap_or_default(),
             name: metadata.name.unwrap_or_default(),
             uid: metadata.uid.unwrap_or_default(),
             kind,
+            scheduled_at: scheduled.and_then(|condition| condition.last_transition_time.as_ref()).map(time),
             is_terminating: metadata.deletion_timestamp.is_some(),
         }
     }

@@ -4,7 +4,7 @@ use rollcall_client::{Client, Error};
 
 use crate::replica::{Failure, Reply, RollcallRequest};
 
-pub(super) async fn carry(
+pub async fn carry(
     client: Result<&Client, &String>,
     cluster: &str,
     request: RollcallRequest,

@@ -16,7 +16,13 @@ const HOSTNAME: &str = "kubernetes.io/hostname";
 pub(super) fn attachment(VolumeAttachment { metadata, spec, .. }: VolumeAttachment) -> Attachment {
     let name = metadata.name.unwrap_or_default();
     let volume = spec.source.persistent_volume_name.unwrap_or_else(|| name.clone());
-    Attachment { name, uid: metadata.uid.unwrap_or_default(), node: spec.node_name, volume }
+    Attachment {
+        name,
+        uid: metadata.uid.unwrap_or_default(),
+        node: spec.node_name,
+        volume,
+        is_detaching: metadata.deletion_timestamp.is_some(),
+    }
 }
 
 pub(super) async fn find_local(client: Client, node: &str) -> kube::Result<Option<String>> {

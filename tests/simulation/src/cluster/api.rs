@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use rollcall_agent::{
     FencePhase,
-    replica::{Failure, Grace, Input, Kept, KubernetesRequest, Marks, NodeObject, Readiness, Reply, Room, Watched},
+    replica::{
+        Failure, Fence, Grace, Input, KubernetesRequest, Marks, NodeObject, Readiness, Reply, Room, Watched,
+    },
 };
 use rollcall_core::{Span, Time, node};
 
@@ -49,6 +51,7 @@ pub(super) struct Lease {
 pub(super) struct Pod {
     pub uid: u64,
     pub workload: usize,
+    pub bound_at: Time,
     pub is_terminating: bool,
 }
 
@@ -71,6 +74,8 @@ pub(super) struct StatefulSet {
 pub(super) struct Attachment {
     pub uid: u64,
     pub slot: usize,
+    /// A later machine with the same name does not have the volume.
+    pub machine: MachineId,
     pub needed_at: Time,
     pub is_deleted: bool,
 }
@@ -107,19 +112,10 @@ impl Cluster {
         let (machine, now) = (&self.machines[id], self.now);
         let (slot, traits, name) = (machine.slot, machine.traits, format!("node-{}", machine.slot));
         let object = NodeObject {
-            uid: id.to_string(),
-            version: String::new(),
-            created_at: now,
-            deletion_began: None,
-            readiness: Readiness::Ready,
             is_opted_out: traits.is_opted_out,
             is_cordoned: traits.is_cordoned,
             is_not_to_be_disrupted: traits.is_not_to_be_disrupted,
-            is_to_be_deleted: false,
-            is_initialized: false,
-            marks: Marks::default(),
-            room: Room::Open,
-            kept: Kept::default(),
+            ..NodeObject::ready(id.to_string(), now)
         };
         let named = node::Node { name: name.clone(), provider_id: machine.provider_id(), ..node::Node::default() };
         let mut node =
@@ -134,6 +130,14 @@ impl Cluster {
         let own = &mut self.api.slots[slot];
         (own.node, own.lease, own.machine) = (Some(node), Some(lease), id);
         self.edit_node(slot, |_| {});
+    }
+
+    /// Taints a Node, as a replica does that has been told wrong by both witnesses.
+    pub fn leave_fence_on(&mut self, id: MachineId) {
+        self.edit_node_of(id, |node| {
+            node.is_tainted = true;
+            node.object.marks.fence = Some(Fence { phase: FencePhase::Tainted, is_for_stop: false, contents: None });
+        });
     }
 
     pub(super) fn edit_node_of(&mut self, id: MachineId, edit: impl FnOnce(&mut Node)) {

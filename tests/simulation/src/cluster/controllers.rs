@@ -64,6 +64,9 @@ impl Cluster {
     }
 
     fn evict_pods(&mut self, slot: usize, is_collecting: bool) {
+        if self.faults.has(Fault::PodDeletesRefused) {
+            return;
+        }
         let own = &mut self.api.slots[slot];
         let is_orphaned = own.node.is_none() && self.now.since(own.deleted_at) >= ORPHAN_QUARANTINE;
         let is_evicting =
@@ -104,7 +107,7 @@ impl Cluster {
     fn bind(&mut self, workload: usize, slot: usize) {
         let uid = self.next_serial();
         self.api.workloads[workload].bound_to = Some(slot);
-        self.api.slots[slot].pods.push(Pod { uid, workload, is_terminating: false });
+        self.api.slots[slot].pods.push(Pod { uid, workload, bound_at: self.now, is_terminating: false });
     }
 
     fn move_volume(&mut self, workload: usize) {
@@ -112,9 +115,9 @@ impl Cluster {
         match (&mut set.attachment, set.bound_to) {
             (None, None) => {}
             (None, Some(slot)) => {
-                let uid = self.next_serial();
+                let (uid, machine) = (self.next_serial(), self.api.slots[slot].machine);
                 self.api.workloads[workload].attachment =
-                    Some(Attachment { uid, slot, needed_at: now, is_deleted: false });
+                    Some(Attachment { uid, slot, machine, needed_at: now, is_deleted: false });
                 self.broadcast_attachment(workload, Watched::Changed);
             }
             (Some(attachment), Some(slot)) if attachment.slot == slot && !attachment.is_deleted => {
@@ -130,6 +133,9 @@ impl Cluster {
                     self.broadcast_attachment(workload, Watched::Deleted);
                     self.api.workloads[workload].attachment = None;
                     self.move_volume(workload);
+                } else if may_detach {
+                    attachment.is_deleted = true;
+                    self.broadcast_attachment(workload, Watched::Changed);
                 }
             }
         }

@@ -272,7 +272,7 @@ impl Cluster {
         slot.pods.retain(|pod| !pod.is_terminating || !workloads[pod.workload].release_pod());
         for pod in slot.pods.iter().filter(|pod| !pod.is_terminating) {
             let workload = &workloads[pod.workload];
-            let is_attached = workload.attachment.is_some_and(|attachment| attachment.slot == machine.slot);
+            let is_attached = workload.attachment.is_some_and(|attachment| attachment.machine == id);
             if is_attached
                 && (!is_tainted || workload.spec.is_tolerant)
                 && !machine.writers.contains(&(pod.uid, pod.workload))

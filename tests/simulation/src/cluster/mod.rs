@@ -9,6 +9,10 @@
 //! One witness at a time is wrong. Either Rollcall calls a machine terminated while its kubelet is well,
 //! or a kubelet is silent while Rollcall is right or merely late. The API server may fail at any time, but
 //! when it turns kubelets away it turns the agent away too, and does so for at least 4 seconds.
+//!
+//! One case is let pass. A live machine takes a dead Node's name, and somebody deletes its Node too, all
+//! while a replica's watch hangs. Its pods then look like the dead one's. Kubernetes itself frees the
+//! pods of a deleted Node after 40 seconds.
 
 mod api;
 mod checks;

@@ -72,6 +72,8 @@ impl Fate<'_> {
             // A replica may go on believing the lie, so the kubelet stays well until the machine is off.
             self.then(0..=9, Forge).maybe(50, 45..=60, Stumble).then(25..=130, Correct).then(0..=30, Terminate);
             self.cluster.machines[self.machine].is_lied_about = true;
+            // The agent leaves a Node whose kubelet has disproved Rollcall to its owner, as the manual says.
+            self.then(60..=60, Change::DeleteNode);
         } else {
             self.trouble(traits);
             self.end(traits);

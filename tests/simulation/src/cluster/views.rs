@@ -61,6 +61,7 @@ impl Cluster {
             name: format!("db-{}", pod.workload),
             uid: pod.uid.to_string(),
             kind: if self.api.workloads[pod.workload].spec.is_tolerant { PodKind::Tolerant } else { PodKind::Ordinary },
+            scheduled_at: Some(pod.bound_at),
             is_terminating: pod.is_terminating || self.is_sabotaged(Sabotage::SkipGracefulDeletes),
         };
         self.api.slots[slot].pods.iter().map(view).collect()
@@ -73,6 +74,7 @@ impl Cluster {
             uid: attachment.uid.to_string(),
             node: self.api.slots[attachment.slot].name.clone(),
             volume: format!("pv-{workload}"),
+            is_detaching: attachment.is_deleted,
         })
     }
 

@@ -1,0 +1,9 @@
+//! Real replicas of the agent in a scripted cluster, on a simulated clock. Every safety check runs throughout.
+
+mod faults;
+mod fencing;
+mod holding;
+mod repairing;
+mod reporting;
+mod stopped;
+mod support;
