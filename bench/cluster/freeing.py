@@ -1,61 +1,128 @@
-"""Last heartbeat to pod replaced and to volume released, with the agent and on stock Kubernetes, in one run."""
+"""How long a volume takes to reach another Node, for each way that a Node dies, with the agent and without."""
 
 import tempfile
+import threading
 import time
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from harness.cloud_controller import CloudController
 from harness.control_plane import control_plane
-from harness.machines import Machines, new_instance, provider_id
-from harness.rollcall import Release, Rollcall, ScriptedAws
+from harness.machines import Machines, new_instance, provider_id, timestamp
+from harness.rollcall import CLUSTER, Release, Rollcall, ScriptedAws
 
-TARGET_SECONDS = 30
-ROUNDS = 5
-# Stock Kubernetes is given a cloud controller's help, which deletes a Node once it is not Ready.
-STOCK = "stock"
+PATIENCE = 540
+# Status checks run each minute.
+CHECK_FAILS_AFTER = 60
+# So that the silent Nodes stay under a fifth of the cluster, as repair requires.
+BYSTANDERS = 100
+LEVELS = "fencing.enabled=true,fencing.stopped=true,repair.enabled=true"
 
 
-def main(folder: Path) -> None:
+@dataclass
+class Death:
+    kind: str
+    """`terminated`, `stopped`, `impaired` or `hung`."""
+    shutdown: int = 0
+    is_stock: bool = False
+    name: str = ""
+    instance: str = field(default_factory=new_instance)
+    # What the time is counted from, and what it came to.
+    began: float = 0
+    seconds: float | None = None
+
+
+# Each row with its number of Nodes, and its target in seconds. One more Node in each is left to Kubernetes.
+ROWS = [
+    *((f"terminated after {seconds} s of shutting down", "terminated", seconds, 3, 5) for seconds in [30, 60, 90]),
+    ("terminated with no warning", "terminated", 0, 5, 27),
+    ("stopped", "stopped", 0, 5, 30),
+    ("hung, with a failed status check", "impaired", 0, 2, 150),
+    ("hung, with every check passing", "hung", 0, 2, 270),
+]
+
+
+@dataclass
+class Timeline:
+    machines: Machines
+    aws: ScriptedAws
+    rollcall: Rollcall
+    cloud: CloudController
+
+    def put(self, death: Death, **facts: object) -> None:
+        self.aws.put(death.instance, group="workers", launched_at=timestamp(3600), hibernation=False, **facts)
+
+    def announce(self, death: Death, state: str) -> None:
+        self.put(death, state=state)
+        self.rollcall.announce(state, death.instance)
+        if state == "terminated":
+            self.cloud.terminated.append(death.name)
+
+    def play(self, death: Death, delay: float) -> None:
+        """EC2 takes no time to stop or terminate, unless the row says so."""
+        time.sleep(delay)
+        death.began = self.machines.silence(death.name)
+        if death.shutdown:
+            self.announce(death, "shutting-down")
+            time.sleep(death.shutdown)
+            death.began = time.monotonic()
+        if death.kind in ("terminated", "stopped"):
+            return self.announce(death, death.kind)
+        if death.kind == "impaired":
+            time.sleep(CHECK_FAILS_AFTER)
+            self.put(death, failed_checks=["system"])
+        while death.instance not in self.aws.terminations():
+            time.sleep(0.5)
+        self.announce(death, "terminated")
+
+
+def measure(folder: Path, deaths: list[Death]) -> None:
     with (
         control_plane(folder) as kubernetes,
         ScriptedAws(folder) as aws,
-        Rollcall(folder, aws.url, "--no-schedule") as rollcall,
+        Rollcall(folder, aws.url, REPAIR_CLUSTERS=CLUSTER, REPAIRS_PER_HOUR="10") as rollcall,
         Machines(kubernetes, renew_every=10) as machines,
-        Release(kubernetes, rollcall.url, "fencing.enabled=true") as release,
+        CloudController(kubernetes) as cloud,
+        Release(kubernetes, rollcall.url, LEVELS) as release,
     ):
-        fenced = [f"fenced-{n}" for n in range(ROUNDS)]
-        instances = {name: new_instance() for name in [STOCK, *fenced, "spare-1", "spare-2", "spare-3"]}
-        aws.put(*instances.values())
+        timeline = Timeline(machines, aws, rollcall, cloud)
+        healthy = {f"bystander-{number}": "" for number in range(BYSTANDERS)}
+        for number, death in enumerate(deaths):
+            death.name = f"victim-{number}"
+            timeline.put(death)
+            opt_out = {"rollcall/skip-fencing": "true"} if death.is_stock else {}
+            machines.join(death.name, provider_id(death.instance), labels={"runs": death.name}, annotations=opt_out)
+            machines.run_database(death.name)
+            healthy[f"{death.name}-spare"] = death.name
+        for name, runs in healthy.items():
+            aws.put(instance := new_instance())
+            machines.join(name, provider_id(instance), labels={"runs": runs})
         rollcall.sweep()
-        for name, instance in instances.items():
-            machines.join(name, provider_id(instance), labels={"runs": name})
-        pods = {name: machines.run_database(name) for name in [STOCK, *fenced]}
         for replica in [release.start(), release.start()]:
             replica.await_ready()
 
-        # The deaths are spread over the agent's ten-second poll.
-        due = {name: time.monotonic() + 2 * n for n, name in enumerate(pods)}
-        died: dict[str, float] = {}
-        replaced: dict[str, float] = {}
-        released: dict[str, float] = {}
-        while len(released) < len(pods) or len(replaced) < len(pods):
-            for name in [name for name in pods if name not in died and time.monotonic() >= due[name]]:
-                died[name] = machines.silence(name)
-                if name != STOCK:
-                    rollcall.announce("terminated", instances[name])
-            node = kubernetes.node(STOCK)
-            if node and any(it["type"] == "Ready" and it["status"] != "True" for it in node["status"]["conditions"]):
-                kubernetes.delete(f"/api/v1/nodes/{STOCK}")
-            for name, at in died.items():
-                if name not in replaced and machines.pod_uid(f"{name}-0") not in (None, pods[name]):
-                    replaced[name] = time.monotonic() - at
-                if name not in released and not machines.attachments(name):
-                    released[name] = time.monotonic() - at
+        # A machine that is shutting down makes the agent poll faster, so those go after the others.
+        for number, death in enumerate(deaths):
+            delay = 2.1 * (number % 5) + (30 if death.shutdown else 0)
+            threading.Thread(target=timeline.play, args=(death, delay), daemon=True).start()
+        deadline = time.monotonic() + 30 + PATIENCE
+        while time.monotonic() < deadline:
+            attached = machines.attached()
+            for death in deaths:
+                if death.seconds is None and (death.name, f"{death.name}-spare") in attached:
+                    death.seconds = time.monotonic() - death.began
             time.sleep(0.2)
 
-    for what, seconds in [("pod replaced", replaced), ("volume released", released)]:
-        own = sorted(seconds[name] for name in fenced)
-        print(f"Last heartbeat to {what}: {own[0]:.1f} to {own[-1]:.1f} s in {ROUNDS}; stock {seconds[STOCK]:.0f} s")
-        print(f"  target, under {TARGET_SECONDS} s: {'met' if own[-1] < TARGET_SECONDS else 'MISSED'}")
+
+def main(folder: Path) -> None:
+    rows = [[Death(kind, shutdown, is_stock=n == 0) for n in range(count + 1)] for _, kind, shutdown, count, _ in ROWS]
+    measure(folder, [death for row in rows for death in row])
+    print("Seconds until the volume is attached on another Node, from `terminated` or else from the last heartbeat")
+    for (title, *_, target), (stock, *own) in zip(ROWS, rows, strict=True):
+        seconds = sorted(death.seconds or float("inf") for death in own)
+        beside = f"{stock.seconds:.0f}" if stock.seconds else f"not in {time.monotonic() - stock.began:.0f}"
+        print(f"{title}: {seconds[0]:.1f} to {seconds[-1]:.1f} in {len(own)}; stock {beside}")
+        print(f"  target, under {target} s: {'met' if seconds[-1] < target else 'MISSED'}")
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import contextlib
 import pytest
 from harness.control_plane import NODES, PODS, control_plane
 from harness.machines import Machines
-from harness.rollcall import Release, Rollcall, ScriptedAws
+from harness.rollcall import CLUSTER, Release, Rollcall, ScriptedAws
 
 
 @pytest.fixture(scope="session")
@@ -18,8 +18,9 @@ def kubernetes(tmp_path_factory):
 def machines(kubernetes):
     with Machines(kubernetes) as machines:
         yield machines
-    for node in kubernetes.items(NODES):
-        kubernetes.patch(f"{NODES}/{node['metadata']['name']}", {"metadata": {"finalizers": None}})
+    for collection in [NODES, PODS]:
+        for found in kubernetes.items(collection):
+            kubernetes.patch(f"{collection}/{found['metadata']['name']}", {"metadata": {"finalizers": None}})
     for collection in ["/apis/apps/v1/namespaces/default/statefulsets", PODS, NODES]:
         kubernetes.delete(collection)
 
@@ -32,7 +33,9 @@ def aws(tmp_path):
 
 @pytest.fixture
 def rollcall(tmp_path, aws):
-    with Rollcall(tmp_path, aws.url, "--no-schedule", ABSENCE_GRACE="0s", READ_LAG="0s") as rollcall:
+    with Rollcall(
+        tmp_path, aws.url, "--no-schedule", ABSENCE_GRACE="0s", READ_LAG="0s", REPAIR_CLUSTERS=CLUSTER
+    ) as rollcall:
         yield rollcall
 
 

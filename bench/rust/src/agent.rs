@@ -1,81 +1,151 @@
-//! One agent's requests, as the real follower names them.
+//! One real replica of the agent against the real service. Its cluster is the least that lets fences run.
 
-use rollcall_client::{Client, Follower, Next};
-use rollcall_core::{InstanceId, Span};
+use std::collections::BTreeMap;
+
+use rollcall_agent::{
+    Now,
+    replica::{
+        Claim, Config, Failure, Input, KubernetesRequest, Lease, Levels, NodeObject, NodeView, Output, Replica, Reply,
+        RollcallRequest, Watched,
+    },
+};
+use rollcall_client::Client;
+use rollcall_core::{Span, Time, node};
 use rollcall_testkit::{World, id};
 use serde_json::json;
 
 use crate::usage::Usage;
 
-/// How long an instance takes to shut down, during which agents poll every 2 seconds and not every 10.
-const SHUTDOWN_SECONDS: usize = 60;
-/// An agent asks by ID once before it signs a leaving Node, and twice in a fence.
-const ASKS_PER_LOSS: usize = 3;
-
 pub struct Agent<'a> {
     world: &'a World,
     client: Client,
-    follower: Follower,
-    shutting_down_until: usize,
+    cluster: String,
+    replica: Replica,
+    started_at: Time,
+    /// By name. No Lease is ever renewed, which matters only once an instance is shutting down.
+    nodes: BTreeMap<String, NodeView>,
     pub usage: Usage,
-}
-
-fn instance(n: usize) -> InstanceId {
-    id(n).parse().unwrap()
+    /// The part of `usage` that is notes.
+    pub notes: Usage,
 }
 
 impl<'a> Agent<'a> {
     /// An agent that has been running for a while, so that its start is not charged.
     pub async fn settled(world: &'a World, cluster: &str, nodes: impl Iterator<Item = usize>) -> Self {
-        let client = Client::new(world.api.url.parse().unwrap(), None).unwrap();
-        let mut follower = Follower::new(Some(cluster.to_owned()));
-        nodes.for_each(|n| follower.want(&instance(n)));
-        let mut agent = Self { world, client, follower, shutting_down_until: 0, usage: Usage::default() };
-        agent.catch_up().await;
+        let config = Config {
+            cluster: cluster.to_owned(),
+            levels: Levels { autoscaler: true, fence: true, ..Levels::default() },
+            max_fencing: 10,
+            repair_after: Span::minutes(3),
+            autoscaler_namespace: String::new(),
+        };
+        let mut agent = Self {
+            world,
+            client: Client::new(world.api.url.parse().unwrap(), None).unwrap(),
+            cluster: config.cluster.clone(),
+            replica: Replica::new(config),
+            started_at: world.now(),
+            nodes: BTreeMap::new(),
+            usage: Usage::default(),
+            notes: Usage::default(),
+        };
+        agent.take(Input::Nodes(Watched::ListingEnded));
+        agent.take(Input::Attachments(Watched::ListingEnded));
+        agent.take(Input::Removals(Watched::ListingEnded));
+        nodes.for_each(|n| agent.gain_node(n));
+        agent.tick().await;
+        assert!(agent.replica.problems().is_empty(), "{:?}", agent.replica.problems());
         Self { usage: Usage::default(), ..agent }
     }
 
-    pub async fn gain_node(&mut self, n: usize) {
-        self.follower.want(&instance(n));
-        self.catch_up().await;
+    pub fn gain_node(&mut self, n: usize) {
+        let machine = node::Node { name: id(n), provider_id: id(n), ..node::Node::default() };
+        self.show(NodeView { machine, object: NodeObject::ready(id(n), self.world.now()) });
     }
 
-    pub async fn lose_node(&mut self, n: usize, second: usize) {
-        self.shutting_down_until = second + SHUTDOWN_SECONDS;
+    /// Karpenter's reason costs a note and the autoscaler's word a mark, so this charges for both.
+    pub async fn begin_losing_node(&mut self, n: usize) {
+        let (deletion_began, disruption) = (Some(self.world.now()), Some("Underutilized".to_owned()));
+        let claim = Claim { node: id(n), provider_id: id(n), deletion_began, disruption, ..Claim::default() };
+        self.take(Input::Claims(Watched::Changed(claim)));
         self.usage.charge(self.world, &self.world.mark(n).await);
-        for _ in 0..ASKS_PER_LOSS {
-            self.follower.ask_again(&instance(n));
-            self.catch_up().await;
+    }
+
+    pub fn has_node(&self, n: usize) -> bool {
+        self.nodes.contains_key(&id(n))
+    }
+
+    /// A second's pass, and all that follows from it.
+    pub async fn tick(&mut self) {
+        self.replica.pass(self.now());
+        while let outputs = self.replica.outputs().collect::<Vec<_>>()
+            && !outputs.is_empty()
+        {
+            for output in outputs {
+                let input = match output {
+                    Output::Kubernetes(ticket, request) => Input::Reply(ticket, self.answer(request)),
+                    Output::Rollcall(ticket, request) => Input::Reply(ticket, Ok(self.ask(request).await)),
+                    Output::Happened(_) => continue,
+                };
+                self.take(input);
+            }
+            self.replica.follow_up(self.now());
         }
     }
 
-    pub async fn tick(&mut self, second: usize) {
-        if second.is_multiple_of(if second < self.shutting_down_until { 2 } else { 10 }) {
-            self.catch_up().await;
-        }
-        if second.is_multiple_of(300) {
-            self.usage.charge(self.world, &json!(self.client.status().await.unwrap()));
-        }
+    fn now(&self) -> Now {
+        Now { wall: self.world.now(), uptime: self.world.now().since(self.started_at) }
     }
 
-    /// Makes one request, and any more that the follower cannot wait for.
-    async fn catch_up(&mut self) {
-        loop {
-            match self.follower.next() {
-                Next::Changes(query) => {
-                    let reply = self.client.changes(&query).await.unwrap();
-                    self.usage.charge(self.world, &json!(reply));
-                    self.follower.take_changes(reply, Span::ZERO);
-                }
-                Next::Answers(ids) => {
-                    let reply = self.client.answers(&ids).await.unwrap();
-                    self.usage.charge(self.world, &json!(reply));
-                    self.follower.take_answers(reply, Span::ZERO);
-                }
-            }
-            if !self.follower.is_behind() {
-                return;
-            }
+    fn take(&mut self, input: Input) {
+        self.replica.take(input, self.now());
+    }
+
+    async fn ask(&mut self, request: RollcallRequest) -> Reply {
+        let (client, cluster, is_note) = (&self.client, &self.cluster, matches!(request, RollcallRequest::Notes(_)));
+        let reply = rollcall_agent::shell::ask_rollcall(Ok(client), cluster, request).await.unwrap();
+        let body = match &reply {
+            Reply::Status(body) => json!(body),
+            Reply::Changes(body) => json!(body),
+            Reply::Answers(body) => json!(body),
+            _ => json!({"noted": 1}),
+        };
+        let mut cost = Usage::default();
+        cost.charge(self.world, &body);
+        self.usage += cost;
+        if is_note {
+            self.notes += cost;
         }
+        reply
+    }
+
+    fn answer(&mut self, request: KubernetesRequest) -> Result<Reply, Failure> {
+        let edited = match request {
+            KubernetesRequest::Review(_) => return Ok(Reply::Denied(Vec::new())),
+            KubernetesRequest::ReadLease { node } => return Ok(Reply::Lease(self.nodes.get(&node).map(|_| Lease::default()))),
+            KubernetesRequest::ListPods { .. } => return Ok(Reply::Pods(Vec::new())),
+            KubernetesRequest::Mark { node, to, .. } => {
+                let mut view = self.nodes.remove(&node).ok_or(Failure::Overtaken)?;
+                view.object.marks = to;
+                view
+            }
+            KubernetesRequest::DeleteNode { node, .. } => {
+                let mut view = self.nodes.remove(&node).ok_or(Failure::Overtaken)?;
+                view.object.deletion_began = Some(self.world.now());
+                view
+            }
+            _ => return Ok(Reply::Done),
+        };
+        self.show(edited);
+        Ok(Reply::Done)
+    }
+
+    fn show(&mut self, mut view: NodeView) {
+        view.object.version.push('+');
+        if view.object.deletion_began.is_some() && !view.object.marks.is_held {
+            return self.take(Input::Nodes(Watched::Deleted(Box::new(view))));
+        }
+        self.take(Input::Nodes(Watched::Changed(Box::new(view.clone()))));
+        self.nodes.insert(view.machine.name.clone(), view);
     }
 }

@@ -49,6 +49,7 @@ pub fn print(hour: &Hour, sweep_cpu: f64, budget: f64) {
         ("reconcile", hour.reconcile),
         ("marks", hour.marks),
         ("one agent", hour.agent),
+        ("its notes", hour.notes),
         ("one relist", hour.relist),
     ];
     for (name, usage) in parts.into_iter().chain([("polls at 5 s", hour.polls[&5]), ("polls at 1 s", hour.polls[&1])]) {
@@ -63,6 +64,11 @@ pub fn print(hour: &Hour, sweep_cpu: f64, budget: f64) {
     }
     let [agents, slow, fast] = bills.map(|lines| lines.iter().map(|(_, dollars)| dollars).sum::<f64>());
     println!("    {:20} {agents:7.2} {slow:7.2} {fast:7.2}", "Total");
+    let total = |followers| lines(hour, sweep_cpu, followers).iter().map(|(_, dollars)| dollars).sum::<f64>();
+    let notes = total([hour.notes; 2]) - total([Usage::default(); 2]);
+    let more_reads = hour.reconcile.invocations * hour.sweep_without_memory.read_units - hour.reconcile.read_units;
+    println!("  With agents, if every sweep reads every record: {:.2}", agents + HOURS * more_reads * READ_UNIT);
+    verdict(format!("notes add under $1 ({notes:.2})"), notes < 1.0);
     verdict(format!("under ${budget} with agents"), agents < budget);
     verdict(format!("under ${budget} with mirrors at 5 s"), slow < budget);
 }

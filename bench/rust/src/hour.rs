@@ -12,6 +12,9 @@ use serde_json::{Value, json};
 
 use crate::{agent::Agent, usage::Usage, verdict};
 
+/// How long an instance takes to shut down, during which agents poll every 2 seconds and not every 10.
+const SHUTDOWN_SECONDS: usize = 60;
+
 #[derive(Default, Clone, Copy)]
 pub struct Fleet {
     pub clusters: usize,
@@ -43,6 +46,10 @@ pub struct Hour {
     pub relist: Usage,
     /// All that one agent asks.
     pub agent: Usage,
+    /// The part of that which is notes.
+    pub notes: Usage,
+    /// One sweep that reads every record, as each does in a new process or while an instance is missing.
+    pub sweep_without_memory: Usage,
 }
 
 fn launch(world: &World, n: usize, clusters: usize) {
@@ -103,6 +110,12 @@ async fn replace(world: &World, hour: &mut Hour, step: usize, old: usize, new: u
     hour.ingest.charge(world, &world.send(&event).await);
 }
 
+/// The second of the hour at which a step is due, given how many there are.
+fn second_of(step: usize, steps: usize) -> usize {
+    let spread = |step| 3600 * step / steps;
+    if step % 8 < 6 { spread(step) } else { (spread(step / 8 * 8 + 5) + SHUTDOWN_SECONDS).min(3599) }
+}
+
 pub async fn meter(fleet: Fleet) -> Hour {
     let ((world, oldest), clusters) = (settled_world(fleet).await, fleet.clusters);
     let mut hour = Hour { fleet, ..Hour::default() };
@@ -123,16 +136,16 @@ pub async fn meter(fleet: Fleet) -> Hour {
 
     let steps = fleet.replaced_a_day().div_ceil(24) * 8;
     for second in 0..3600 {
-        for step in steps * second / 3600..steps * (second + 1) / 3600 {
+        for step in (0..steps).filter(|&step| second_of(step, steps) == second) {
             let old = oldest + step / 8;
             replace(&world, &mut hour, step % 8, old, old + fleet.nodes()).await;
             match step % 8 {
-                2 if old.is_multiple_of(clusters) => agent.gain_node(old + fleet.nodes()).await,
-                5 if old.is_multiple_of(clusters) => agent.lose_node(old, second).await,
+                2 if old.is_multiple_of(clusters) => agent.gain_node(old + fleet.nodes()),
+                3 if old.is_multiple_of(clusters) => agent.begin_losing_node(old).await,
                 _ => {}
             }
         }
-        agent.tick(second).await;
+        agent.tick().await;
         if second % 60 == 0 {
             world.account().subnets[0].available_ips = i32::try_from(second).ok();
             let reconciled = world.reconcile(Trigger { tick: true, force: false }).await;
@@ -151,8 +164,10 @@ pub async fn meter(fleet: Fleet) -> Hour {
         }
         world.advance(Span::seconds(1));
     }
-    hour.agent = agent.usage;
+    assert!(!agent.has_node(oldest.next_multiple_of(clusters)), "the agent fences what is terminated");
+    (hour.agent, hour.notes) = (agent.usage, agent.notes);
     hour.aws_calls = world.account().calls.clone();
+    hour.sweep_without_memory.charge(&world, &json!(world.sweep().await));
     hour
 }
 

@@ -21,6 +21,9 @@ struct Arguments {
     /// A Python interpreter that has boto3
     #[arg(long)]
     python: PathBuf,
+    /// For the bill, the seconds of processor time that a sweep of 10,000 instances takes [default: measure it]
+    #[arg(long)]
+    sweep_cpu: Option<f64>,
     /// Which benchmarks to run [default: all]
     only: Vec<Benchmark>,
 }
@@ -65,7 +68,10 @@ async fn main() {
                 };
                 let (alone, shared) = (meter(1, 200, 0).await, meter(20, 500, 0).await);
                 hour::compare_calls(&alone, &shared);
-                let sweep_cpu = functions::sweep(&arguments, 10_000).await.cpu_per_instance;
+                let sweep_cpu = match arguments.sweep_cpu {
+ Some(seconds) => seconds / 10_000.0,
+ None => functions::sweep(&arguments, 10_000).await.cpu_per_instance,
+ };
                 bill::print(&alone, sweep_cpu, 15.0);
                 bill::print(&shared, sweep_cpu, 60.0);
                 bill::print(&meter(20, 500, 10_000).await, sweep_cpu, 60.0);

@@ -2,9 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use axum::middleware::map_response;
-use rollcall_core::event::Home;
-use rollcall_service::routes::router_at;
+use axum::{Json, Router, routing::get};
 use rollcall_testkit::{START, Server, World, events, isolated};
 use serde_json::Value;
 
@@ -14,24 +12,30 @@ const STACKS: usize = 12;
 const LOSSES_EACH: usize = 20;
 const DELAY: Duration = Duration::from_millis(200);
 
-pub async fn time(arguments: &Arguments) {
-    let mut stacks = Vec::new();
-    for account in 0..STACKS {
-        let world = World::swept(LOSSES_EACH).await;
-        world.send(&events::states(0..LOSSES_EACH, "terminated", world.now())).await;
-        let home = Home { account: Some(format!("{account:012}")), ..rollcall_testkit::home() };
-        let delayed = map_response(async |reply: axum::response::Response| {
+/// It repeats the service's replies, so that twelve services do not compete with the command for the processor.
+async fn distant_stack(world: &World, account: usize) -> Server {
+    let mut status = world.get("/v1/status").await.1;
+    status["account"] = format!("{account:012}").into();
+    let losses = world.get(&format!("/v1/instances?since={START}")).await.1;
+    let delayed = |reply: Value| {
+        get(async move || {
             tokio::time::sleep(DELAY).await;
-            reply
-        });
-        stacks.push((Server::start(router_at(world.service.clone(), home).layer(delayed)).await, world));
-    }
+            Json(reply)
+        })
+    };
+    Server::start(Router::new().route("/v1/status", delayed(status)).route("/v1/instances", delayed(losses))).await
+}
+
+pub async fn time(arguments: &Arguments) {
+    let world = World::swept(LOSSES_EACH).await;
+    world.send(&events::states(0..LOSSES_EACH, "terminated", world.now())).await;
+    let stacks = futures::future::join_all((0..STACKS).map(|account| distant_stack(&world, account))).await;
 
     let mut times = [Vec::new(), Vec::new()];
     for (count, rival) in [(1, 0), (STACKS, 1)].repeat(11) {
         let mut command = isolated(arguments.binary("rollcall"));
         command.args(["losses", "--json", "--since", START]);
-        command.args(stacks[..count].iter().flat_map(|(api, _)| ["--endpoint", &api.url]));
+        command.args(stacks[..count].iter().flat_map(|api| ["--endpoint", &api.url]));
         let start = Instant::now();
         let output = command.output().await.unwrap();
         times[rival].push(start.elapsed());

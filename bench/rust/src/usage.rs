@@ -1,5 +1,7 @@
 //! The quantities that AWS charges for.
 
+use std::ops::AddAssign;
+
 use rollcall_testkit::World;
 use serde_json::Value;
 
@@ -22,5 +24,15 @@ impl Usage {
         }
         self.metric_bytes += world.take_metrics().iter().map(length).sum::<f64>();
         self.reply_bytes += length(reply);
+    }
+}
+
+impl AddAssign for Usage {
+    fn add_assign(&mut self, more: Self) {
+        self.invocations += more.invocations;
+        self.read_units += more.read_units;
+        self.write_units += more.write_units;
+        self.metric_bytes += more.metric_bytes;
+        self.reply_bytes += more.reply_bytes;
     }
 }

@@ -30,6 +30,18 @@ def taints(node: Any) -> set[str]:
     return {taint["key"] for taint in node["spec"].get("taints", [])}
 
 
+def readiness(node: Any) -> str:
+    return next(str(found["status"]) for found in node["status"]["conditions"] if found["type"] == "Ready")
+
+
+def marks(node: Any) -> list[str]:
+    """All that the agent has put on a Node."""
+    metadata = node["metadata"]
+    names = [*metadata.get("annotations", {}), *metadata.get("finalizers", [])]
+    own_taints = [taint["key"] for taint in node["spec"].get("taints", []) if taint.get("value") == "rollcall"]
+    return [name for name in names if name.startswith("rollcall/") and name != "rollcall/skip-fencing"] + own_taints
+
+
 class Machines:
     """Renews the Lease of each Node that is alive, and reports each VolumeAttachment attached."""
 
@@ -97,18 +109,27 @@ class Machines:
             self.renew(name)
             return self.renewed_at.pop(name)
 
+    def resume(self, name: str) -> None:
+        with self.lock:
+            self.renew(name)
+        self.set_ready(name, "True")
+
+    def set_ready(self, name: str, status: str) -> None:
+        ready = {"type": "Ready", "status": status, "lastHeartbeatTime": timestamp(), "lastTransitionTime": timestamp()}
+        self.kubernetes.patch(f"{NODES}/{name}/status", {"status": {"conditions": [ready]}})
+
     def run_pod(self, node: str, spec: dict[str, Any] | None = None, **metadata: Any) -> Any:
         """Puts a pod on a Node, and returns its UID."""
         spec = {"nodeName": node, "containers": [{"name": "app", "image": "app"}]} | (spec or {})
         return self.kubernetes.create(PODS, {"metadata": {"name": node} | metadata, "spec": spec})["metadata"]["uid"]
 
-    def run_database(self, node: str) -> Any:
+    def run_database(self, node: str, **more: Any) -> Any:
         """Starts a StatefulSet with a volume on the only Node labelled `runs=NODE`, and returns its pod's UID."""
         size = {"accessModes": ["ReadWriteOnce"], "storageClassName": ""}
         volume = size | {"capacity": {"storage": "1Gi"}, "csi": {"driver": DRIVER, "volumeHandle": f"vol-{node}"}}
         self.kubernetes.create("/api/v1/persistentvolumes", {"metadata": {"name": node}, "spec": volume})
         claim = size | {"volumeName": node, "resources": {"requests": {"storage": "1Gi"}}}
-        pod: dict[str, Any] = {"nodeSelector": {"runs": node}, "containers": [{"name": "app", "image": "app"}]}
+        pod: dict[str, Any] = {"nodeSelector": {"runs": node}, "containers": [{"name": "app", "image": "app"}]} | more
         pod["containers"][0]["volumeMounts"] = [{"name": "data", "mountPath": "/data"}]
         spec = {
             "selector": {"matchLabels": {"app": node}},
@@ -130,6 +151,11 @@ class Machines:
 
     def database_node(self, name: str) -> Any:
         return (self.kubernetes.get(f"{PODS}/{name}-0") or {}).get("spec", {}).get("nodeName")
+
+    def attached(self) -> set[tuple[str, str]]:
+        """Each volume that is attached, with its Node."""
+        specs = [found["spec"] for found in self.kubernetes.items(ATTACHMENTS) if found["status"]["attached"]]
+        return {(spec["source"]["persistentVolumeName"], spec["nodeName"]) for spec in specs}
 
     def attachments(self, node: str) -> list[Any]:
         return [found for found in self.kubernetes.items(ATTACHMENTS) if found["spec"]["nodeName"] == node]

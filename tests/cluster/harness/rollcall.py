@@ -26,6 +26,10 @@ class ScriptedAws(Process):
     def script(self, **changes: Any) -> None:
         session().post(f"{self.url}/script", json=changes).raise_for_status()
 
+    def terminations(self) -> list[str]:
+        """The instances that it has been told to terminate."""
+        return [call["id"] for call in session().get(f"{self.url}/terminations").json()]
+
     def put(self, *instances: str, **facts: Any) -> None:
         self.script(put={instance: {"cluster": CLUSTER} | facts for instance in instances})
 
@@ -113,6 +117,14 @@ class Release:
     def __exit__(self, *_: object) -> None:
         for replica in self.replicas:
             replica.kill()
+
+    def through(self, url: str) -> dict[str, str]:
+        """The environment of a replica that reaches the API server at another address."""
+        config = json.loads(self.kubeconfig.read_text())
+        config["clusters"][0]["cluster"] = {"server": url}
+        path = self.kubeconfig.with_suffix(".through")
+        path.write_text(json.dumps(config))
+        return {"KUBECONFIG": str(path)}
 
     def start(self, *more: str, env: dict[str, str] | None = None) -> Pod:
         command = [built("rollcall-agent"), "--listen=127.0.0.1:0", *self.arguments, *more]

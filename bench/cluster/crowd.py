@@ -1,0 +1,49 @@
+"""300 Nodes die at once, and their volumes do not detach: how long until the last pod is freed."""
+
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from harness.control_plane import ATTACHMENTS, PODS, control_plane
+from harness.machines import DRIVER, Machines, new_instance, provider_id
+from harness.processes import until
+from harness.rollcall import Release, Rollcall, ScriptedAws
+
+NODES = 300
+TARGET_SECONDS = 90
+
+
+def main(folder: Path) -> None:
+    with (
+        control_plane(folder) as kubernetes,
+        ScriptedAws(folder) as aws,
+        Rollcall(folder, aws.url, "--no-schedule") as rollcall,
+        Release(kubernetes, rollcall.url, "fencing.enabled=true") as release,
+        ThreadPoolExecutor(4) as pool,
+    ):
+        machines, instances = Machines(kubernetes), [new_instance() for _ in range(NODES)]
+
+        def join(instance: str) -> None:
+            machines.join(instance, provider_id(instance), alive=False)
+            machines.run_pod(instance)
+            spec = {"attacher": DRIVER, "nodeName": instance, "source": {"persistentVolumeName": instance}}
+            kubernetes.create(ATTACHMENTS, {"metadata": {"name": instance, "finalizers": [f"{DRIVER}/stuck"]}, "spec": spec})
+
+        aws.put(*instances)
+        rollcall.sweep()
+        for replica in [release.start(), release.start()]:
+            replica.await_ready()
+        list(pool.map(join, instances))
+
+        began = time.monotonic()
+        rollcall.announce("terminated", *instances)
+        until(lambda: not kubernetes.items(f"{PODS}?limit=1"), seconds=3600, pause=0.5)
+        seconds, stuck = time.monotonic() - began, len(kubernetes.items(ATTACHMENTS))
+    print(f"{NODES} Nodes die at once: the last pod is freed after {seconds:.0f} s, with {stuck} volumes still attached")
+    print(f"  target, under {TARGET_SECONDS} s: {'met' if seconds < TARGET_SECONDS else 'MISSED'}")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch))

@@ -1,0 +1,78 @@
+"""Stopped and hung machines, through the real service."""
+
+import subprocess
+
+from harness.control_plane import NODES
+from harness.machines import marks, new_instance, provider_id, timestamp
+from harness.processes import built, until
+
+HOUR = 3600
+
+
+def test_a_stopped_machines_volume_moves_and_its_node_returns_to_service(kubernetes, machines, aws, rollcall, install):
+    ids = {name: new_instance() for name in ["stopped", "hibernated"]}
+    aws.put(ids["stopped"], hibernation=False)
+    aws.put(ids["hibernated"], hibernation=True)
+    rollcall.sweep()
+    machines.join("stopped", provider_id(ids["stopped"]), labels={"runs": "stopped"})
+    machines.join("hibernated", provider_id(ids["hibernated"]))
+    machines.run_database("stopped")
+    sleeper = machines.run_pod("hibernated")
+    machines.join("spare", provider_id(new_instance()), labels={"runs": "stopped"})
+    for name in ids:
+        machines.silence(name)
+    # As the cloud controller does.
+    kubernetes.patch(f"{NODES}/stopped", {"spec": {"taints": [{"key": "shutdown", "effect": "NoSchedule"}]}})
+    rollcall.announce("stopped", *ids.values())
+    replica = install("fencing.enabled=true,fencing.stopped=true").start()
+
+    until(lambda: ("stopped", "spare") in machines.attached())
+    assert "The Node is kept" in until(lambda: kubernetes.events_of("stopped").get("Fenced"))
+    assert "hibernate" in until(lambda: kubernetes.events_of("hibernated").get("NotFenced"))
+    assert (machines.pod_uid("hibernated"), marks(kubernetes.node("hibernated"))) == (sleeper, [])
+    until(lambda: replica.metrics()['rollcall_silent_nodes{state="stopped"}'] == 2)
+
+    machines.resume("stopped")
+    until(lambda: marks(kubernetes.node("stopped")) == [])
+
+
+def test_a_hung_machine_is_terminated_and_each_refusal_reaches_its_node(kubernetes, machines, aws, rollcall, install):
+    ids = {name: new_instance() for name in ["hung", "protected", "local", "cordoned"]}
+    healthy = {f"healthy-{number}": new_instance() for number in range(16)}
+    old = {"group": "workers", "launched_at": timestamp(HOUR)}
+    aws.put(*ids.values(), *healthy.values(), **old)
+    aws.put(ids["hung"], failed_checks=["system"], **old)
+    aws.put(ids["protected"], is_protected=True, **old)
+    rollcall.sweep()
+    for name, instance in (ids | healthy).items():
+        machines.join(name, provider_id(instance), labels={"disk": name})
+    kubernetes.patch(f"{NODES}/cordoned", {"spec": {"unschedulable": True}})
+    on_node = {"nodeSelectorTerms": [{"matchExpressions": [{"key": "disk", "operator": "In", "values": ["local"]}]}]}
+    disk = {"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "local": {"path": "/disk"}}
+    kubernetes.create(
+        "/api/v1/persistentvolumes",
+        {"metadata": {"name": "nvme"}, "spec": disk | {"nodeAffinity": {"required": on_node}}},
+    )
+    install("fencing.enabled=true,repair.enabled=true,repair.after=1m").start().await_ready()
+
+    for name in ids:
+        machines.silence(name)
+        machines.set_ready(name, "Unknown")
+    assert "its host has failed" in until(lambda: kubernetes.events_of("hung").get("NodeSilent"))
+    rollcall.sweep()
+    until(lambda: "Repairing" in kubernetes.events_of("hung"), seconds=240)
+    for name, why in [("protected", "(protected)"), ("local", "PersistentVolume nvme"), ("cordoned", "is cordoned")]:
+        assert why in until(lambda name=name: kubernetes.events_of(name).get("NotRepaired"))
+    assert set(aws.terminations()) - {ids["protected"]} == {ids["hung"]}
+    assert "Fencing" not in kubernetes.events_of("hung"), "the fence waits for EC2's word"
+
+    rollcall.announce("terminated", ids["hung"])
+    until(lambda: not kubernetes.node("hung"))
+    assert rollcall.answer(ids["hung"])["cause"] == "repair"
+
+
+def test_repair_needs_fencing_and_a_wait_of_a_minute():
+    for flags, why in [(["--repair"], "--fence"), (["--fence", "--repair", "--repair-after=59s"], "at least 1m")]:
+        command = [built("rollcall-agent"), "--endpoint=http://127.0.0.1:1", "--cluster=prod", *flags]
+        refused = subprocess.run(command, env={}, capture_output=True, text=True, timeout=60)
+        assert (refused.returncode, why in refused.stderr) == (2, True)
