@@ -1,5 +1,7 @@
 """The agent's own HTTP clients, when the API server or Rollcall fails."""
 
+import re
+import shlex
 import signal
 import subprocess
 import time
@@ -7,7 +9,8 @@ import time
 from harness.control_plane import NODES
 from harness.gateway import Gateway
 from harness.machines import marks, new_instance, provider_id, taints
-from harness.processes import built, until
+from harness.processes import REPO, built, until
+from harness.rollcall import kubectl
 
 FENCING = "fencing.enabled=true"
 SILENCE = 15
@@ -83,3 +86,12 @@ def test_cleaning_up_takes_off_the_marks_of_each_level_that_is_off_and_nobody_el
     assert node["metadata"]["annotations"]["k8s.io/cluster-autoscaler-enabled"] == "true"
     assert node["metadata"]["annotations"]["rollcall/skip-fencing"] == "true"
     assert node["status"]["allocatable"]["pods"] == "110"
+
+
+def test_the_manuals_command_takes_off_the_finalizer_and_no_other(kubernetes, machines):
+    (command,) = re.findall(r"^kubectl (patch node .*)$", (REPO / "docs/agent.md").read_text(), re.MULTILINE)
+    arguments = shlex.split(command)
+    machines.join(arguments[2], "", finalizers=["example.com/other", "rollcall/fencing"])
+    kubernetes.delete(f"{NODES}/{arguments[2]}")
+    kubectl(kubernetes, *arguments).check_returncode()
+    assert kubernetes.node(arguments[2])["metadata"]["finalizers"] == ["example.com/other"]
