@@ -28,7 +28,9 @@ def main(folder: Path) -> None:
             machines.join(instance, provider_id(instance), alive=False)
             machines.run_pod(instance)
             spec = {"attacher": DRIVER, "nodeName": instance, "source": {"persistentVolumeName": instance}}
-            kubernetes.create(ATTACHMENTS, {"metadata": {"name": instance, "finalizers": [f"{DRIVER}/stuck"]}, "spec": spec})
+            kubernetes.create(
+                ATTACHMENTS, {"metadata": {"name": instance, "finalizers": [f"{DRIVER}/stuck"]}, "spec": spec}
+            )
 
         aws.put(*instances)
         rollcall.sweep()
@@ -40,7 +42,9 @@ def main(folder: Path) -> None:
         rollcall.announce("terminated", *instances)
         until(lambda: not kubernetes.items(f"{PODS}?limit=1"), seconds=3600, pause=0.5)
         seconds, stuck = time.monotonic() - began, len(kubernetes.items(ATTACHMENTS))
-    print(f"{NODES} Nodes die at once: the last pod is freed after {seconds:.0f} s, with {stuck} volumes still attached")
+    print(
+        f"{NODES} Nodes die at once: the last pod is freed after {seconds:.0f} s, with {stuck} volumes still attached"
+    )
     print(f"  target, under {TARGET_SECONDS} s: {'met' if seconds < TARGET_SECONDS else 'MISSED'}")
 
 

@@ -122,7 +122,9 @@ impl<'a> Agent<'a> {
     fn answer(&mut self, request: KubernetesRequest) -> Result<Reply, Failure> {
         let edited = match request {
             KubernetesRequest::Review(_) => return Ok(Reply::Denied(Vec::new())),
-            KubernetesRequest::ReadLease { node } => return Ok(Reply::Lease(self.nodes.get(&node).map(|_| Lease::default()))),
+            KubernetesRequest::ReadLease { node } => {
+                return Ok(Reply::Lease(self.nodes.get(&node).map(|_| Lease::default())));
+            }
             KubernetesRequest::ListPods { .. } => return Ok(Reply::Pods(Vec::new())),
             KubernetesRequest::Mark { node, to, .. } => {
                 let mut view = self.nodes.remove(&node).ok_or(Failure::Overtaken)?;

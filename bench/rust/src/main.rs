@@ -69,9 +69,9 @@ async fn main() {
                 let (alone, shared) = (meter(1, 200, 0).await, meter(20, 500, 0).await);
                 hour::compare_calls(&alone, &shared);
                 let sweep_cpu = match arguments.sweep_cpu {
- Some(seconds) => seconds / 10_000.0,
- None => functions::sweep(&arguments, 10_000).await.cpu_per_instance,
- };
+                    Some(seconds) => seconds / 10_000.0,
+                    None => functions::sweep(&arguments, 10_000).await.cpu_per_instance,
+                };
                 bill::print(&alone, sweep_cpu, 15.0);
                 bill::print(&shared, sweep_cpu, 60.0);
                 bill::print(&meter(20, 500, 10_000).await, sweep_cpu, 60.0);

@@ -4,9 +4,7 @@ use std::collections::BTreeSet;
 
 use rollcall_agent::{
     FencePhase,
-    replica::{
-        Failure, Fence, Grace, Input, KubernetesRequest, Marks, NodeObject, Readiness, Reply, Room, Watched,
-    },
+    replica::{Failure, Fence, Grace, Input, KubernetesRequest, Marks, NodeObject, Readiness, Reply, Room, Watched},
 };
 use rollcall_core::{Span, Time, node};
 

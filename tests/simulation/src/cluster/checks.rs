@@ -28,8 +28,7 @@ impl Cluster {
     pub(super) fn check_freed(&mut self, slot: usize, pod: u64) {
         let id = self.api.slots[slot].machine;
         let is_writing = self.machines[id].writers.iter().any(|&(uid, _)| uid == pod);
-        let may_be_unseen = self.machines[id].is_abandoned && self.now <= self.faults.kubernetes_troubled_until;
-        self.require(Check::NoWritingPodIsFreed, !is_writing || may_be_unseen, id);
+        self.require(Check::NoWritingPodIsFreed, !is_writing || self.machines[id].went_unseen, id);
         self.coverage.count(if self.api.slots[slot].node.is_some() {
             Reached::PodFreed
         } else {

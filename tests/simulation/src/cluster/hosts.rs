@@ -62,6 +62,10 @@ impl Host {
         }
     }
 
+    pub fn is_blind(&self) -> bool {
+        matches!(self.watch, Watch::HungUntil(_))
+    }
+
     fn clock(&self, now: Time) -> Now {
         Now { wall: now + self.skew, uptime: now.since(self.started_at) }
     }

@@ -3,7 +3,7 @@
 use rollcall_agent::replica::{Claim, Input, Readiness, Removal, Room, Watched};
 use rollcall_core::{InstanceId, Span, Time};
 
-use super::{Cluster, MachineId, api::Lease};
+use super::{Cluster, MachineId, api::Lease, hosts::Host};
 
 pub(super) const ZONES: [&str; 2] = ["us-east-1a", "us-east-1b"];
 
@@ -104,6 +104,8 @@ pub(super) struct Machine {
     pub writers: Vec<(u64, usize)>,
     /// Somebody deleted its Node, which the agent takes as leave to detach its volumes.
     pub is_abandoned: bool,
+    /// That was while a replica's watch hung.
+    pub went_unseen: bool,
     /// Rollcall will wrongly call it terminated, so nothing may silence its kubelet.
     pub is_lied_about: bool,
     pub history: Vec<(Time, Change)>,
@@ -152,6 +154,7 @@ impl Cluster {
             next_renewal: now,
             writers: Vec::new(),
             is_abandoned: false,
+            went_unseen: false,
             is_lied_about: false,
             history: Vec::new(),
         });
@@ -187,7 +190,7 @@ impl Cluster {
                 self.tell_stack(id, change)
             }
             Change::DeleteNode if self.api.node_of(machine).is_some() => {
-                machine.is_abandoned = true;
+                (machine.is_abandoned, machine.went_unseen) = (true, self.hosts.iter().any(Host::is_blind));
                 self.delete_node(slot);
             }
             Change::RemoveOtherFinalizer => self.edit_node_of(id, |node| node.has_other_finalizer = false),
