@@ -626,11 +626,15 @@ Resources:
   ApiStage:
     Type: AWS::ApiGatewayV2::Stage
     Condition: IsPublic
+    DependsOn: RepairsRoute
     Properties:
       ApiId: !Ref Api
       StageName: $default
       AutoDeploy: true
       DefaultRouteSettings: {ThrottlingRateLimit: !Ref ApiRateLimit, ThrottlingBurstLimit: !Ref ApiRateLimit}
+      # Each request for a repair calls EC2, whose rate limit the whole account shares.
+      RouteSettings:
+        POST /v1/clusters/{cluster}/repairs: {ThrottlingRateLimit: 2, ThrottlingBurstLimit: 20}
       AccessLogSettings:
         DestinationArn: !GetAtt AccessLogs.Arn
         Format: >-
@@ -773,6 +777,7 @@ Resources:
       AlwaysDeploy: true
       MethodSettings:
         - {ResourcePath: /*, HttpMethod: "*", ThrottlingRateLimit: !Ref ApiRateLimit, ThrottlingBurstLimit: !Ref ApiRateLimit}
+        - {ResourcePath: "/~1v1~1clusters~1{cluster}~1repairs", HttpMethod: POST, ThrottlingRateLimit: 2, ThrottlingBurstLimit: 20}
       AccessLogSetting:
         DestinationArn: !GetAtt AccessLogs.Arn
         Format: >-

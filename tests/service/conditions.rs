@@ -60,6 +60,17 @@ async fn checks_that_cannot_be_read_are_unknown_and_spoil_neither_the_sweep_nor_
 }
 
 #[tokio::test]
+async fn a_failed_check_is_not_kept_through_a_sweep_that_reads_only_its_zone() {
+    let world = World::swept(2).await;
+    world.account().instance(1).failed_checks = vec!["system".to_owned()];
+    world.sweep().await;
+    world.account().impaired.insert(0);
+    inject(&world, "DescribeInstanceStatus", Fault::Fail("UnauthorizedOperation".to_owned()));
+    world.sweep().await;
+    assert_eq!(world.answer(1).await["failed_checks"], Value::Null);
+}
+
+#[tokio::test]
 async fn a_stop_keeps_its_events_date_and_costs_no_more_writes() {
     let world = World::new().await;
     world.account().launch(0..2);

@@ -163,6 +163,8 @@ async fn a_malformed_or_made_up_request_terminates_and_stores_nothing() {
     }
     assert_eq!(ask(&world, 9).await, "unknown_instance");
     assert_eq!(rehearse(&world, 0).await, DONE);
+    world.account().failing.insert("DescribeInstances", ("UnauthorizedOperation", 0));
+    assert_eq!(ask(&world, 9).await, "ec2_failed");
     assert!(terminated(&world).is_empty() && !world.table.take_calls().iter().any(proxy::Call::is_write));
 }
 
@@ -262,6 +264,28 @@ async fn another_controllers_termination_is_forced_only_once_it_is_stuck_and_kee
     world.sweep().await;
     assert_eq!(ask(&world, 0).await, DONE);
     assert_eq!(world.answer(0).await["cause"], "terminate_call");
+}
+
+#[tokio::test]
+async fn instances_that_stick_in_their_repair_are_forced_again_and_hold_no_budget_for_it() {
+    let world = repairable(4).await;
+    for _ in 0..3 {
+        for n in 0..3 {
+            assert_eq!(ask(&world, n).await, DONE);
+        }
+        world.sweep().await;
+        world.advance(Span::minutes(25));
+        world.sweep().await;
+    }
+    assert_eq!((ask(&world, 3).await.as_str(), terminated(&world).len()), (DONE, 10));
+}
+
+#[tokio::test]
+async fn another_clusters_history_gets_the_refusal_but_not_the_callers_words() {
+    let world = repairable(1).await;
+    world.account().instance(0).cluster = "staging".to_owned();
+    assert_refused(&world, "other_cluster").await;
+    assert!(!history(&world, 0).await.to_string().contains("silent for 3m"));
 }
 
 #[tokio::test]

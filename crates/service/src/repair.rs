@@ -30,31 +30,37 @@ pub(crate) struct Repair<'a, T> {
 
 impl<T: Terminator> Repair<'_, T> {
     pub async fn run(&self) -> Result<RepairReply, TableError> {
-        let reply = match self.attempt().await? {
+        let mut entries = self.service.table.entries(std::slice::from_ref(self.id)).await?;
+        let record = entries.by_id.remove(self.id).map(|entry| entry.record);
+        let reply = match self.attempt(record.as_ref()).await? {
             Ok(()) if self.request.dry_run => RepairReply::terminated("This was a dry run. It would be terminated."),
             Ok(()) => RepairReply::terminated(TERMINATING),
             Err(refusal) => RepairReply::refused(refusal),
         };
         if !self.request.dry_run {
-            self.report(reply.refused).await?;
+            self.report(reply.refused, record.is_some()).await?;
         }
         Ok(reply)
     }
 
-    async fn attempt(&self) -> Result<Result<(), RepairRefusal>, TableError> {
+    async fn attempt(&self, record: Option<&Record>) -> Result<Result<(), RepairRefusal>, TableError> {
         let (table, id) = (&self.service.table, self.id);
         let (target, shifted) = tokio::join!(self.ec2.describe(id), self.shifted_zones());
         let mut target = match target {
             Ok(target) => target,
             Err(error) => return Ok(Err(self.ec2_failed(&error))),
         };
-        let around = self.surroundings(target.as_mut(), shifted).await?;
+        let around = self.surroundings(target.as_mut(), record, shifted).await?;
+        let is_stuck_in_repair = target.as_ref().is_some_and(|target| target.state.is_irreversible())
+            && record.and_then(Record::cause) == Some(Cause::Repair);
         match self.policy.check(self.cluster, target.as_ref(), &around, table.now()) {
             // An earlier call took effect, though its reply may never have arrived.
             Err(RepairRefusal::AlreadyLeaving) if table.budget(self.cluster).await?.holds(id, table.now()) => {
                 Ok(Ok(()))
             }
             Err(refusal) => Ok(Err(refusal)),
+            // It has been paid for. A few bad hosts would otherwise hold the budget for as long as they are stuck.
+            Ok(()) if is_stuck_in_repair => Ok(self.judge(&self.ec2.terminate(id, self.request.dry_run).await)),
             Ok(()) if self.request.dry_run => self.rehearse().await,
             Ok(()) => self.terminate().await,
         }
@@ -73,16 +79,12 @@ impl<T: Terminator> Repair<'_, T> {
     async fn surroundings(
         &self,
         target: Option<&mut Target>,
+        record: Option<&Record>,
         shifted: Option<Vec<String>>,
     ) -> Result<Surroundings, TableError> {
         let (table, mut around) = (&self.service.table, Surroundings::default());
         let Some(target) = target else { return Ok(around) };
-        let (entries, times, sweeps): (_, _, Job<SweepState>) = tokio::try_join!(
-            table.entries(std::slice::from_ref(self.id)),
-            table.sweep_times(),
-            table.job(SweepState::JOB)
-        )?;
-        let record = entries.by_id.get(self.id).map(|entry| &entry.record);
+        let (times, sweeps): (_, Job<SweepState>) = tokio::try_join!(table.sweep_times(), table.job(SweepState::JOB))?;
         // Its tags still name its group, which would not miss it.
         target.has_replacement &=
             !record.and_then(|it| it.facts().lifecycle).as_ref().is_some_and(Lifecycle::is_set_aside);
@@ -148,7 +150,7 @@ impl<T: Terminator> Repair<'_, T> {
         RepairRefusal::Ec2Failed
     }
 
-    async fn report(&self, refused: Option<RepairRefusal>) -> Result<(), TableError> {
+    async fn report(&self, refused: Option<RepairRefusal>, has_record: bool) -> Result<(), TableError> {
         let Self { service, cluster, id, caller, .. } = self;
         let outcome = match refused {
             None => "terminated",
@@ -160,12 +162,18 @@ impl<T: Terminator> Repair<'_, T> {
         match refused {
             // An ID that is nobody's gets no record, or made-up ones could fill the table.
             None | Some(RepairRefusal::UnknownInstance) => Ok(()),
+            Some(RepairRefusal::Ec2Failed) if !has_record => Ok(()),
             refused => self.record(self.asked(refused)).await,
         }
     }
 
     fn asked(&self, refused: Option<RepairRefusal>) -> Observation {
-        let why = Some(clip(self.request.why.trim(), MAX_WHY_CHARS)).filter(|why| !why.is_empty());
+        // One cluster does not get to write in another's history.
+        let may_be_foreign = matches!(
+            refused,
+            Some(RepairRefusal::OtherCluster | RepairRefusal::Ec2Failed | RepairRefusal::AlreadyLeaving)
+        );
+        let why = Some(clip(self.request.why.trim(), MAX_WHY_CHARS)).filter(|why| !why.is_empty() && !may_be_foreign);
         Observation::RepairAsked { at: self.service.table.now(), by: self.caller.clone(), why, refused }
     }
 

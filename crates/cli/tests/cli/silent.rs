@@ -115,9 +115,11 @@ async fn an_instance_that_stays_pending_has_no_node() {
 #[tokio::test]
 async fn doctor_names_the_real_cluster_and_tries_repair_by_a_dry_run() {
     let world = World::new().await;
-    world.account().launch([0]);
+    world.account().launch(0..2);
     world.account().enrol(0, "InService");
     world.account().instance(0).launched_at = Some(world.now() - Span::hours(1));
+    // The oldest has no group, so it is refused before IAM is tried.
+    world.account().instance(1).launched_at = Some(world.now() - Span::hours(2));
     world.sweep().await;
     world.send(&events::state(&id(0), "running", world.now())).await;
     world.table.take_calls();

@@ -128,7 +128,8 @@ fn checks_of(
     let has_ended = state?.is_irreversible() || record.state().is_some_and(State::is_irreversible);
     let failed = survey.failed_checks.as_ref().map(|all| all.get(id).cloned().unwrap_or_default());
     // When the listing fails too, `stale` will say so, and there is no need to rewrite every record.
-    let is_outage = failed.is_none() && survey.listed.is_none();
+    // A failure shortens the wait for a repair, so that is not kept on trust.
+    let is_outage = failed.is_none() && survey.listed.is_none() && record.failed_checks().is_none_or(<[_]>::is_empty);
     Some(Observation::Checked { at, failed }).filter(|checked| !has_ended && !is_outage && is_news(record, checked))
 }
 

@@ -8,6 +8,9 @@ use rollcall_core::api::{ListQuery, NotesRequest, RepairRefusal, RepairRequest};
 use super::{Check, Outcome};
 use crate::{commands::listing::knows_cluster, target::explain};
 
+/// A guard may spare an instance before IAM is tried, so a few are.
+const DRY_RUNS: usize = 5;
+
 pub(super) async fn check(client: &Client, cluster: &str) -> Vec<Check> {
     let (name, notes, repair) = tokio::join!(name(client, cluster), notes(client, cluster), repair(client, cluster));
     let settle = |name, check: Result<Check, Error>| check.unwrap_or_else(|error| failure(name, &error));
@@ -43,7 +46,7 @@ async fn notes(client: &Client, cluster: &str) -> Result<Check, Error> {
     Ok(Outcome::Ok.of("notes", "allowed"))
 }
 
-/// A dry run for the cluster's oldest running instance goes through every guard, and through IAM.
+/// A dry run for one of the cluster's oldest running instances goes through every guard, and through IAM.
 async fn repair(client: &Client, cluster: &str) -> Result<Check, Error> {
     const NAME: &str = "repair";
     if client.repair(cluster, &RepairRequest::probe()).await?.refused.is_some() {
@@ -51,19 +54,20 @@ async fn repair(client: &Client, cluster: &str) -> Result<Check, Error> {
     }
     let running =
         ListQuery { cluster: Some(cluster.to_owned()), state: Some("running".to_owned()), ..ListQuery::default() };
-    let Some(oldest) = client.list_page(&running).await?.answers.into_iter().min_by_key(|it| it.facts.launched_at)
-    else {
-        return Ok(Outcome::Note.of(NAME, "on, but the cluster has no running instance for a dry run"));
-    };
-    let mut request = RepairRequest::new(&oldest.id);
-    request.dry_run = true;
-    let reply = client.repair(cluster, &request).await?;
-    let refused = format!("on, but a dry run for {} was refused. {}", oldest.id, reply.message);
-    Ok(match reply.refused {
-        None => Outcome::Ok.of(NAME, format!("on; a dry run for {} passed", oldest.id)),
-        Some(RepairRefusal::Denied | RepairRefusal::OtherCluster | RepairRefusal::Ec2Failed) => {
-            Outcome::Failed.of(NAME, refused)
-        }
-        Some(_) => Outcome::Note.of(NAME, refused),
-    })
+    let mut candidates = client.list_page(&running).await?.answers;
+    candidates.sort_by_key(|candidate| candidate.facts.launched_at);
+    let mut check = Outcome::Note.of(NAME, "on, but the cluster has no running instance for a dry run");
+    for candidate in candidates.iter().take(DRY_RUNS) {
+        let mut request = RepairRequest::new(&candidate.id);
+        request.dry_run = true;
+        let reply = client.repair(cluster, &request).await?;
+        let refused = format!("on, but a dry run for {} was refused. {}", candidate.id, reply.message);
+        check = match reply.refused {
+            None => return Ok(Outcome::Ok.of(NAME, format!("on; a dry run for {} passed", candidate.id))),
+            Some(RepairRefusal::Denied | RepairRefusal::Ec2Failed) => return Ok(Outcome::Failed.of(NAME, refused)),
+            Some(RepairRefusal::OtherCluster) => Outcome::Failed.of(NAME, refused),
+            Some(_) => Outcome::Note.of(NAME, refused),
+        };
+    }
+    Ok(check)
 }
