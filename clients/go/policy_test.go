@@ -30,13 +30,16 @@ func allowedBy(t *testing.T, file string) *regexp.Regexp {
 
 func TestPoliciesAllowEveryReadAndOnlyOneClustersMarks(t *testing.T) {
 	read, mark := allowedBy(t, "controller-read.json"), allowedBy(t, "controller-mark.json")
-	repair := allowedBy(t, "repair-policy.json")
+	repair, observer := allowedBy(t, "repair-policy.json"), allowedBy(t, "observer-policy.json")
 	client := clientOver(t, func(request *http.Request) (*http.Response, error) {
 		resource := request.Method + request.URL.Path
 		isRead := !strings.HasSuffix(resource, "/marks") && !strings.Contains(resource, "/clusters/")
 		expectEqual(t, "the read policy allows "+resource, read.MatchString(resource), isRead)
 		expectEqual(t, "the mark policy allows "+resource, mark.MatchString(resource), isRead || resource == "POST/v1/clusters/prod/marks")
 		expectEqual(t, "the repair policy allows "+resource, repair.MatchString(resource), resource == "POST/v1/clusters/prod/repairs")
+		if !isRead {
+			expectEqual(t, "the observer's policy allows "+resource, observer.MatchString(resource), resource == "POST/v1/clusters/prod/notes")
+		}
 		return reply(http.StatusForbidden, "")
 	})
 

@@ -106,6 +106,18 @@ def test_the_clean_up_keeps_only_the_marks_that_a_replica_will_look_after(values
     }
 
 
+def test_each_hooks_account_has_exactly_its_jobs_hook_as_argo_cd_needs():
+    objects = render("rollcall", REQUIRED)
+    accounts = {found["metadata"]["name"]: hook(found) for found in of_kind("ServiceAccount", objects)}
+    hooks = [(hook(job), accounts[pod_of(job)["serviceAccountName"]]) for job in of_kind("Job", objects)]
+    assert sorted(hooks) == [("post-delete",) * 2, ("post-upgrade,post-rollback",) * 2]
+
+
+@pytest.mark.parametrize(("values", "address"), [("", "0.0.0.0"), ("ipv6=true", "[::]")])
+def test_it_listens_on_the_clusters_address_family(values, address):
+    assert f"--listen={address}:8080" in pod_of(deployment(values))["containers"][0]["args"]
+
+
 @pytest.mark.parametrize("replicas", [1, 2, 5])
 def test_no_strategy_lets_helm_3_stop_waiting_with_no_replica_ready(replicas):
     """It waits for `replicas` less `maxUnavailable`."""

@@ -2,7 +2,8 @@
 {{- if (.Values.admissionPolicy).enabled }}
 {{- $metadata := omit (include "rollcall.metadata" . | fromYaml) "namespace" }}
 {{- $prefix := printf "system:serviceaccount:%s:" .Release.Namespace }}
-{{- $accounts := list (print $prefix .Values.serviceAccount.name) (print $prefix (include "rollcall.name" .) "-clean-up") }}
+{{- $own := print $prefix (include "rollcall.name" .) }}
+{{- $accounts := list (print $prefix .Values.serviceAccount.name) (print $own "-clean-up") (print $own "-uninstall") }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:

@@ -4,18 +4,21 @@ So a Job takes the marks off, with an account that exists only while it runs.
 */}}
 {{- if dig "enabled" true (.Values.cleanUp | default dict) }}
 {{- $kept := gt (int .Values.replicas) 0 | ternary (include "rollcall.levels" . | fromJsonArray) list }}
-{{- $name := printf "%s-clean-up" (include "rollcall.name" .) }}
-{{- $hook := dict "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
-{{- $first := merge (dict "helm.sh/hook" "post-upgrade,post-rollback,post-delete" "helm.sh/hook-weight" "-1") $hook }}
-{{- $metadata := merge (dict "name" $name "annotations" $first) (include "rollcall.metadata" . | fromYaml) }}
 {{- /* Its own name keeps its pod out of the agent's Service and disruption budget. */}}
 {{- $selector := merge (dict "app.kubernetes.io/name" "rollcall-clean-up") (include "rollcall.selector" . | fromYaml) }}
+{{- /* They share no account, because Argo CD knows a post-delete hook only if it is no other kind too. */}}
+{{- range $job := list (dict "purpose" "clean-up" "on" "post-upgrade,post-rollback" "kept" $kept) (dict "purpose" "uninstall" "on" "post-delete" "kept" list) }}
+{{- $name := printf "%s-%s" (include "rollcall.name" $) $job.purpose }}
+{{- $hook := dict "helm.sh/hook" $job.on "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
+{{- $first := merge (dict "helm.sh/hook-weight" "-1") $hook }}
+{{- $metadata := merge (dict "name" $name "annotations" $first) (include "rollcall.metadata" $ | fromYaml) }}
+---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   {{- toYaml $metadata | nindent 2 }}
-{{ include "rollcall.role" (dict "root" . "purpose" "clean-up" "account" $name "annotations" $first "rules" (list "/nodes list patch" "/nodes/status patch")) }}
-{{- if (.Values.networkPolicy).enabled }}
+{{ include "rollcall.role" (dict "root" $ "purpose" $job.purpose "account" $name "annotations" $first "rules" (list "/nodes list patch" "/nodes/status patch")) }}
+{{- if ($.Values.networkPolicy).enabled }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -24,15 +27,13 @@ metadata:
 spec:
   podSelector: {matchLabels: {{ toJson $selector }}}
   policyTypes: [Ingress, Egress]
-  egress: {{ include "rollcall.egress" . }}
+  egress: {{ include "rollcall.egress" $ }}
 {{- end }}
-{{- range $job := list (dict "name" $name "on" "post-upgrade,post-rollback" "kept" $kept) (dict "name" (printf "%s-uninstall" (include "rollcall.name" $)) "on" "post-delete" "kept" list) }}
 ---
 apiVersion: batch/v1
 kind: Job
 metadata:
-  {{- $annotations := merge (dict "helm.sh/hook" $job.on) $hook }}
-  {{- merge (dict "name" $job.name "annotations" $annotations) (include "rollcall.metadata" $ | fromYaml) | toYaml | nindent 2 }}
+  {{- merge (dict "name" $name "annotations" $hook) (include "rollcall.metadata" $ | fromYaml) | toYaml | nindent 2 }}
 spec:
   # Within Helm's own five minutes.
   activeDeadlineSeconds: 240
