@@ -5,7 +5,7 @@ use rollcall_core::Span;
 use rollcall_testkit::{World, events, id, proxy::Call};
 use serde_json::{Value, json};
 
-use crate::{NEVER_SEEN, PRESENT, each};
+use crate::{NEVER_SEEN, PRESENT, each, format::raw};
 
 async fn send(world: &World, notes: impl IntoIterator<Item = Value>) -> (u16, Value) {
     world.post("/v1/clusters/prod/notes", &json!({"notes": notes.into_iter().collect::<Vec<_>>()})).await
@@ -44,6 +44,35 @@ async fn a_note_neither_outranks_nor_forges_a_cause_of_aws() {
     world.send(&events::states(0..2, "terminated", world.now())).await;
     assert_eq!(world.answer(0).await["cause"], "spot_interruption");
     assert_eq!(world.answer(1).await["cause"], Value::Null);
+}
+
+#[tokio::test]
+async fn a_note_explains_neither_a_stop_nor_a_failed_check_nor_an_end_long_before_it() {
+    let world = World::swept(3).await;
+    world.account().instance(0).state = "stopped";
+    world.account().instance(0).reason = Some("Client.UserInitiatedShutdown".to_owned());
+    world.account().instance(1).failed_checks = vec!["system".to_owned()];
+    world.sweep().await;
+    send(&world, (0..2).map(|n| note(n, "early", Some("node_repair")))).await;
+    world.send(&events::states(0..3, "terminated", world.now())).await;
+    world.advance(Span::hours(3));
+    send(&world, [note(2, "late", Some("drift"))]).await;
+    for (n, cause) in [Some("stop_call"), Some("health_check"), None].into_iter().enumerate() {
+        assert_eq!(world.answer(n).await["cause"].as_str(), cause);
+    }
+}
+
+#[tokio::test]
+async fn only_an_instances_latest_name_is_stored_for_good() {
+    let world = World::swept(1).await;
+    for n in 0..3 {
+        world.advance(Span::seconds(1));
+        send(&world, [note(0, &format!("worker-{n}"), None)]).await;
+    }
+    let items = raw(&world, "Scan", json!({})).await["Items"].take();
+    let names = items.as_array().unwrap().iter().filter(|item| item["pk"].to_string().contains("names/worker-"));
+    let kept: Vec<_> = names.filter(|item| item["expires"].is_null()).map(|item| &item["pk"]["S"]).collect();
+    assert_eq!(kept, ["names/worker-2"]);
 }
 
 #[tokio::test]

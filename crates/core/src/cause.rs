@@ -29,18 +29,19 @@ open_set! { growing
         InstanceShutdown = "instance_shutdown",
         /// Rollcall terminated it, because its kubelet was silent.
         Repair = "repair",
-        /// Karpenter's own repair.
-        NodeRepair = "node_repair",
         HealthCheck = "health_check",
         InstanceRefresh = "instance_refresh",
         MaxLifetime = "max_lifetime",
         Rebalance = "rebalance",
         ScaleIn = "scale_in",
+        /// It was stopped or hibernated by a call, and never ran again. A group's own reasons come first,
+        /// because a group stops the instances of its warm pool.
+        StopCall = "stop_call",
+        /// Karpenter's own repair.
+        NodeRepair = "node_repair",
         Consolidation = "consolidation",
         Drift = "drift",
         Expiry = "expiry",
-        /// It was stopped or hibernated by a call, and never ran again.
-        StopCall = "stop_call",
         TerminateCall = "terminate_call",
     }
 }

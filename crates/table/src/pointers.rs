@@ -50,11 +50,14 @@ fn pointer(key: Key, entry: &Entry) -> Item {
     Item::new(key, &()).expiring_with(entry)
 }
 
-/// The pointers that a write adds, or whose expiry it moves.
+/// The pointers that a write adds, or whose expiry it moves. One that it outdates expires, so that names do not pile up.
 pub(crate) fn pointer_items(id: &InstanceId, before: Option<&Entry>, after: &Entry) -> Vec<(Item, Expect)> {
-    let standing = before.filter(|before| before.expires_at == after.expires_at);
-    let standing = standing.map(|before| keys(id, before)).unwrap_or_default();
-    keys(id, after).difference(&standing).map(|key| (pointer(key.clone(), after), Expect::Anything)).collect()
+    let (old, new) = (before.map(|before| keys(id, before)).unwrap_or_default(), keys(id, after));
+    let has_same_expiry = before.is_some_and(|before| before.expires_at == after.expires_at);
+    let written =
+        new.iter().filter(|key| !has_same_expiry || !old.contains(key)).map(|key| pointer(key.clone(), after));
+    let outdated = old.difference(&new).map(|key| Item::new(key.clone(), &()).expiring(after.written_at));
+    written.chain(outdated).map(|item| (item, Expect::Anything)).collect()
 }
 
 impl Table {

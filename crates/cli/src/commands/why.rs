@@ -160,7 +160,18 @@ fn sentence(Answer { id, facts, .. }: &Answer) -> String {
         None => add("", facts.gone_at.map(|_| &", for a cause that is not known" as _), ""),
     }
     // Whoever removed an instance that had already stopped or failed is not to blame for that.
-    let had_failed = matches!(facts.cause, Some(Cause::InstanceShutdown | Cause::LaunchFailure | Cause::StopCall));
+    let had_failed = matches!(
+        facts.cause,
+        Some(
+            Cause::SpotInterruption
+                | Cause::CapacityReservationInterruption
+                | Cause::ScheduledChange
+                | Cause::LaunchFailure
+                | Cause::InstanceShutdown
+                | Cause::HealthCheck
+                | Cause::StopCall
+        )
+    );
     let role = if had_failed { "; it was then removed by " } else { ", at the request of " };
     add(role, facts.caused_by.as_ref().map(|it| it as _), "");
     add(". EC2's code is ", facts.state_reason.as_ref().map(|it| it as _), "");

@@ -2,10 +2,13 @@
 
 use super::{Record, leaving::LONGEST_DRAIN};
 use crate::{
-    Cause, Clue, NoticeKind, Reason, State, Time,
+    Cause, Clue, NoticeKind, Reason, Span, State, Time,
     cause::{RELEVANT_FOR, first_caller, root_cause},
     source::Source,
 };
+
+/// A note may be sent late, but Karpenter also removes the NodeClaims of instances that are long dead.
+const LATEST_NOTE: Span = Span::minutes(5);
 
 impl Record {
     /// Why it is leaving or gone, if that is known.
@@ -23,8 +26,9 @@ impl Record {
     fn standing_causes(&self, since: Time) -> impl Iterator<Item = Cause> {
         let stop = self.stop_reason().and_then(Cause::from_stop_reason);
         let failure = self.failed_checks().is_some_and(|failed| !failed.is_empty()).then_some(Cause::HealthCheck);
-        let noted = self.noted_cause.as_ref().filter(|noted| noted.0 + LONGEST_DRAIN >= since).map(|noted| noted.1);
-        [stop, failure, noted].into_iter().flatten()
+        let is_late = |at: Time| self.ended_at().or(self.absent_since()).is_some_and(|end| at > end + LATEST_NOTE);
+        let noted = self.noted_cause.as_ref().filter(|noted| noted.0 + LONGEST_DRAIN >= since && !is_late(noted.0));
+        [stop, failure, noted.map(|noted| noted.1)].into_iter().flatten()
     }
 
     /// Who asked for its termination, if AWS or the API authenticated anyone.
