@@ -105,6 +105,8 @@ def test_a_bad_request_gets_an_error_in_ec2s_shape_and_goes_no_further(tmp_path,
             (SUBNETS, elsewhere, "AuthFailure"),
         ]:
             assert f"<Errors><Error><Code>{code}</Code>" in post(proxy, form, headers).text
+        rebound = session().get(f"{proxy.url}/?{SUBNETS}", headers={"host": "page.example"})
+        assert "UnauthorizedOperation" in rebound.text
     assert ec2.received == []
 
 

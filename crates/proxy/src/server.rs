@@ -13,7 +13,10 @@ use axum::{
 };
 use futures::{Stream, StreamExt, stream};
 use http_body_util::LengthLimitError;
-use rollcall_core::{Span, web::is_from_web_page};
+use rollcall_core::{
+    Span,
+    web::{has_foreign_host, is_from_web_page},
+};
 use tokio::time::timeout;
 
 use crate::{
@@ -124,7 +127,10 @@ impl Proxy {
     fn admit(&self, Parts { method, uri, headers, .. }: &Parts) -> Result<(), Ec2Error> {
         let text = |name| headers.get(name).and_then(|value: &HeaderValue| value.to_str().ok()).unwrap_or_default();
         let refuse = |status, code, message: &str| Err(Ec2Error::new(status, code, message));
-        if is_from_web_page(|name| headers.get(name).map(HeaderValue::as_bytes))
+        let lookup = |name: &str| headers.get(name).map(HeaderValue::as_bytes);
+        // A page's POST always has an origin, but its GET need not.
+        if is_from_web_page(lookup)
+            || method == Method::GET && has_foreign_host(lookup)
             || headers.contains_key("sec-fetch-site")
             || text(header::USER_AGENT).starts_with("Mozilla/")
         {

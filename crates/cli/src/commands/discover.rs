@@ -5,7 +5,7 @@ use std::{collections::HashSet, path::Path};
 use anyhow::{Context, Result, ensure};
 use aws_sdk_cloudformation::types::Stack;
 
-use super::stacks::Stacks;
+use super::stacks::{Stacks, warn_of_repeat};
 use crate::{
     args::{Choice, Names},
     output,
@@ -22,9 +22,9 @@ pub(super) async fn run(choice: &Choice, file: Option<&Path>) -> Result<()> {
         match found {
             Ok(found) if found.is_empty() => output::warn(format!("{place}: there is no Rollcall stack")),
             Ok(found) => {
-                // Two profiles can lead to one account.
-                let new = found.into_iter().filter(|(stack_id, _)| stack_ids.insert(stack_id.clone()));
-                lines.extend(new.map(|(_, target)| target.to_string()));
+                for (stack_id, target) in found {
+                    if stack_ids.insert(stack_id) { lines.push(target.to_string()) } else { warn_of_repeat(&target) }
+                }
             }
             Err(error) => {
                 output::error(&anyhow::anyhow!("{place}: {}", output::describe(&error)));

@@ -115,13 +115,16 @@ impl Stacks {
                         warnings: vec![],
                     });
                 }
-                // Two profiles can lead to one stack.
-                Ok((endpoint, ..)) if !endpoints.insert(endpoint.clone()) => {}
+                Ok((endpoint, ..)) if !endpoints.insert(endpoint.clone()) => warn_of_repeat(target),
                 Ok((_, status, said)) => {
                     if let Some(Ok(status)) = &status {
                         (origin.account, origin.region) = (status.account.clone(), status.region.clone());
                     }
                     let (origin, warnings) = (Arc::new(origin), status.as_ref().map(doubts).unwrap_or_default());
+                    warnings
+                        .iter()
+                        .filter(|_| matches!(status, Some(Err(_))) && !self.are_many())
+                        .for_each(output::warn);
                     replies.push(Located { said, origin: self.needs_origin.then(|| Arc::clone(&origin)) });
                     stacks.extend(self.are_many().then_some(Standing { origin, error: None, warnings }));
                 }
@@ -129,6 +132,15 @@ impl Stacks {
         }
         let complete = self.are_many().then(|| stacks.iter().all(|stack| stack.error.is_none()));
         Ok((replies, Roster { complete, stacks }))
+    }
+}
+
+/// A profile with no credentials of its own takes the environment's, and so may miss the account that was meant.
+pub(super) fn warn_of_repeat(target: &Target) {
+    if target.profile.is_some() {
+        output::warn(format!(
+            "{target}: it leads to the same stack as an earlier target; check the profile's credentials"
+        ));
     }
 }
 

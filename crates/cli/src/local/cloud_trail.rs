@@ -1,13 +1,17 @@
 //! CloudTrail's own files, whose records lack the envelope in which EventBridge delivers them.
 
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json, value::RawValue};
 
 /// A log file, or the output of `aws cloudtrail lookup-events`.
 #[derive(Deserialize)]
-struct Log<'a> {
-    #[serde(borrow, rename = "Records", alias = "Events")]
-    records: Vec<&'a RawValue>,
+struct Log<Record> {
+    #[serde(rename = "Records", alias = "Events")]
+    records: Vec<Record>,
+}
+
+pub(super) fn count(text: &str) -> usize {
+    serde_json::from_str::<Log<IgnoredAny>>(text).map_or(0, |log| log.records.len())
 }
 
 /// The records of a log, or `None` if this is something else. An SQS batch has `Records` too.

@@ -59,11 +59,11 @@ async fn replay(service: &Service, file: &Path, text: &str) -> Result<Option<Ins
     output::line(format!("{HEADING}{}{HEADING:#}", rollcall_core::text::escape(&file.display().to_string())))?;
     let mut table = Table::new("LINE INSTANCE EVENT HAS_INSTANCE EXISTS REASON");
     let mut last = None;
-    let events = saved::split(text);
+    let events = saved::split(text)
+        .with_context(|| format!("{} has over {} events; split it", file.display(), saved::MAX_EVENTS))?;
     if events.is_empty() {
         output::warn(format!("{} holds no events", file.display()));
     }
-    ensure!(events.len() <= saved::MAX_EVENTS, "{} has over {} events; split it", file.display(), saved::MAX_EVENTS);
     let mut other_calls = 0;
     for (line, event) in events {
         let skip = |problem: &str| output::warn(format!("{}:{line}: skipped: {problem}", file.display()));

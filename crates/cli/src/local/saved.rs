@@ -1,5 +1,6 @@
 //! Splitting a file of saved events into events, each with its line.
 
+use serde::de::IgnoredAny;
 use serde_json::{Value, value::RawValue};
 
 use super::{MAX_PAYLOAD_BYTES, cloud_trail};
@@ -10,10 +11,16 @@ pub(super) const MAX_EVENTS: usize = 200_000;
 pub(super) type Saved<'a> = (usize, Result<&'a str, String>);
 
 /// Reads any run of objects, arrays of objects and CloudTrail logs, which covers JSON Lines. After broken
-/// JSON it goes on at the next line that opens a value in its first column. It stops once past [`MAX_EVENTS`].
-pub(super) fn split(text: &str) -> Vec<Saved<'_>> {
-    let line_ends: Vec<usize> = text.match_indices('\n').map(|(offset, _)| offset).collect();
-    let line_of = |part: &str| 1 + line_ends.partition_point(|&end| end < part.as_ptr().addr() - text.as_ptr().addr());
+/// JSON it goes on at the next line that opens a value in its first column. It is `None` past [`MAX_EVENTS`].
+pub(super) fn split(text: &str) -> Option<Vec<Saved<'_>>> {
+    // Parts are asked about in order, so each line's end is counted once.
+    let (mut line_ends, mut line) = (text.match_indices('\n').peekable(), 1);
+    let mut line_of = |part: &str| {
+        while line_ends.next_if(|&(end, _)| end < part.as_ptr().addr() - text.as_ptr().addr()).is_some() {
+            line += 1;
+        }
+        line
+    };
 
     let mut saved = Vec::new();
     let mut rest = text;
@@ -25,11 +32,12 @@ pub(super) fn split(text: &str) -> Vec<Saved<'_>> {
         let candidate =
             if line_of(rest) < swallowed_until { &rest[..rest.len() - next_value(rest).len()] } else { rest };
         match serde_json::Deserializer::from_str(candidate).into_iter::<&RawValue>().next() {
-            _ if saved.len() > MAX_EVENTS => return saved,
-            None => return saved,
+            _ if saved.len() > MAX_EVENTS => return None,
+            None => return Some(saved),
+            Some(Ok(value)) if count(value.get()) > MAX_EVENTS => return None,
             Some(Ok(value)) => {
                 let events = serde_json::from_str(value.get()).ok().or_else(|| cloud_trail::records(value.get()));
-                let events = events.unwrap_or_else(|| vec![value]).into_iter().take(MAX_EVENTS + 1);
+                let events = events.unwrap_or_else(|| vec![value]).into_iter();
                 saved.extend(events.map(|event| (line_of(event.get()), Ok(event.get()))));
                 rest = &rest[value.get().len()..];
             }
@@ -40,6 +48,11 @@ pub(super) fn split(text: &str) -> Vec<Saved<'_>> {
             }
         }
     }
+}
+
+/// The items of an array or a log. Counting them takes no memory, which listing them does.
+fn count(text: &str) -> usize {
+    serde_json::from_str::<Vec<IgnoredAny>>(text).map_or_else(|_| cloud_trail::count(text), |items| items.len())
 }
 
 /// An event as the ingest function takes it, or `None` for a CloudTrail record of some other call.
@@ -68,12 +81,20 @@ mod tests {
     use super::*;
 
     fn lines(text: &str) -> Vec<(usize, bool)> {
-        split(text).into_iter().map(|(line, event)| (line, event.is_ok())).collect()
+        split(text).unwrap().into_iter().map(|(line, event)| (line, event.is_ok())).collect()
     }
 
     #[test]
     fn each_event_knows_its_line() {
         assert_eq!(lines("\n{\n}\n\n[\n {},\n {}\n]\n{} {}"), [(2, true), (6, true), (7, true), (9, true), (9, true)]);
+    }
+
+    #[test]
+    fn too_many_events_are_refused_in_each_form() {
+        let items = "0,".repeat(MAX_EVENTS) + "0";
+        for text in [format!("[{items}]"), format!("{{\"Records\":[{items}]}}"), "{}\n".repeat(MAX_EVENTS + 1)] {
+            assert!(split(&text).is_none());
+        }
     }
 
     #[test]

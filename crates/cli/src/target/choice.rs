@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::{Args, Command, FromArgMatches};
+use indexmap::IndexSet;
 
 use super::Target;
 use crate::{
@@ -12,12 +13,13 @@ use crate::{
 };
 
 const MAX_FILE_MIB: u64 = 1;
+const MAX_LINE_BYTES: usize = 4096;
 const MAX_TARGETS: usize = 1000;
 
 impl Choice {
     /// At least one target, each once, in the order given.
     pub fn targets(&self) -> Result<Vec<Target>> {
-        let mut targets = Vec::new();
+        let mut targets = IndexSet::new();
         if !self.names.is_empty() || self.targets.is_empty() {
             add(&mut targets, &self.names, &Names::default())?;
         }
@@ -25,7 +27,7 @@ impl Choice {
             let text = input::read_file(path, MAX_FILE_MIB)?;
             add_lines(&mut targets, path, &text, &self.names)?;
         }
-        Ok(targets)
+        Ok(targets.into_iter().collect())
     }
 
     /// For a command that cannot merge.
@@ -59,7 +61,7 @@ fn check_count(count: usize) -> Result<()> {
     Ok(())
 }
 
-fn add(targets: &mut Vec<Target>, names: &Names, defaults: &Names) -> Result<()> {
+fn add(targets: &mut IndexSet<Target>, names: &Names, defaults: &Names) -> Result<()> {
     let places = names.places(defaults)?;
     check_count(places.len() * names.stack.len().max(names.endpoint.len()))?;
     let mut wanted = Vec::new();
@@ -77,16 +79,12 @@ fn add(targets: &mut Vec<Target>, names: &Names, defaults: &Names) -> Result<()>
     for stack in &names.stack {
         wanted.extend(places.iter().map(|place| Target { stack: Some(stack.clone()), ..place.clone() }));
     }
-    for target in wanted {
-        if !targets.contains(&target) {
-            targets.push(target);
-        }
-    }
+    targets.extend(wanted);
     check_count(targets.len())
 }
 
 /// A bad line fails the whole file, since leaving it out would make a total look complete.
-fn add_lines(targets: &mut Vec<Target>, path: &Path, text: &str, defaults: &Names) -> Result<()> {
+fn add_lines(targets: &mut IndexSet<Target>, path: &Path, text: &str, defaults: &Names) -> Result<()> {
     let mut parser = Names::augment_args(Command::new("").no_binary_name(true).disable_help_flag(true));
     let mut is_empty = true;
     for (number, line) in (1..).zip(text.lines()) {
@@ -100,6 +98,7 @@ fn add_lines(targets: &mut Vec<Target>, path: &Path, text: &str, defaults: &Name
 
 /// `None` for a blank line or a comment.
 fn parse_line(parser: &mut Command, line: &str) -> Result<Option<Names>> {
+    ensure!(line.len() <= MAX_LINE_BYTES, "it is over the limit of {MAX_LINE_BYTES} bytes");
     // Text that is pasted from a page can have no-break spaces.
     let words = shlex::split(&line.replace(char::is_whitespace, " ")).context("a quote is not closed")?;
     if words.is_empty() {

@@ -12,7 +12,7 @@ use rollcall_client::{AwsOptions, Client, Error, Refusal, Signer, is_loopback, p
 const LOCAL_MODE: &str = "http://127.0.0.1:7070";
 
 /// One Rollcall to ask. With neither an endpoint nor a stack, it is local mode.
-#[derive(Clone, Default, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Target {
     pub endpoint: Option<String>,
     pub stack: Option<String>,

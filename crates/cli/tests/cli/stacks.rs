@@ -142,6 +142,27 @@ async fn a_stack_that_never_answers_or_refuses_is_named() {
 }
 
 #[tokio::test]
+async fn a_cluster_of_the_same_name_in_another_account_has_no_strays_of_this_one() {
+    let company = Company::new().await;
+    company.europe.1.account().instance(10).cluster = "prod".into();
+    company.europe.1.sweep().await;
+    let nodes = json!([node("own", Some(0), true)]).to_string();
+    let mut command = rollcall(&format!("ghosts --cluster prod --json {}", company.both()));
+    assert_eq!(json_in(&outcome(&mut command, nodes.as_bytes()).await)["without_node"], json!([]));
+}
+
+#[tokio::test]
+async fn a_profile_that_leads_to_another_profiles_stack_is_named() {
+    let company = Company::new().await;
+    let aws = cloud_formation(&company).await;
+    for command in ["discover".to_owned(), format!("losses --stack {GENERATED_NAME}")] {
+        let mut command = rollcall(&format!("{command} --profile prod --profile staging --region us-west-2"));
+        let found = outcome(command.envs(aws_environment(&aws.url)), b"").await;
+        assert!(found.contains("--profile staging --region us-west-2: it leads to the same stack"), "{found}");
+    }
+}
+
+#[tokio::test]
 async fn mark_takes_one_target() {
     let company = Company::new().await;
     assert!(run(&format!("mark {} {}", id(0), company.both())).await.contains("takes one target"));
@@ -166,6 +187,7 @@ async fn a_targets_file_is_read_as_people_save_it_or_its_bad_line_is_named() {
         ("--profile prod", "line 2: it has neither"),
         ("--stack 'rollcall", "line 2: a quote is not closed"),
         ("--endpoint ''", "line 2: --endpoint is empty"),
+        (&format!("--stack {}", "s".repeat(5000)), "line 2: it is over the limit of 4096 bytes"),
         (&format!("--stack s{}", " --region r --profile p".repeat(40)), "more than 1000 targets"),
     ] {
         let found = with(format!("--endpoint {west}\n{line}")).await;

@@ -16,6 +16,9 @@ use crate::{
     kubernetes::{Kind, Machine},
 };
 
+/// A stack that knows none of this many names is not the cluster's, and each costs a request.
+const NAMES_PROBED: usize = 20;
+
 pub(super) struct Opinions {
     /// One for each machine, in order.
     pub each: Vec<Opinion>,
@@ -58,9 +61,11 @@ pub(super) async fn ask(client: &Client, machines: &[Machine], cluster: &ListQue
     let knows_an_id = reply.answers.iter().any(|answer| answer.facts.exists.is_some());
     let silent_zones = silent_zones(machines, &reply.answers);
 
-    let (mut each, mut knows_a_name) = (Vec::new(), false);
+    let (mut each, mut knows_a_name, mut names_asked) = (Vec::new(), false, 0);
     for (Machine { node, is_not_ready, .. }, answer) in machines.iter().zip(reply.answers) {
-        let needs_name = node.is_known_by_name_only() && (*is_not_ready || !knows_an_id && !knows_a_name);
+        let is_probe = !knows_an_id && !knows_a_name && names_asked < NAMES_PROBED;
+        let needs_name = node.is_known_by_name_only() && (*is_not_ready || is_probe);
+        names_asked += usize::from(needs_name);
         let namesakes = if needs_name { client.namesakes(node).await? } else { Vec::new() };
         knows_a_name |= !namesakes.is_empty();
         let context = Context { status: Some(&status), knows_other_nodes: knows_an_id, namesakes: &namesakes, now };

@@ -150,10 +150,12 @@ fn without_node(replies: &[Located<Opinions>], machines: &[Machine]) -> Vec<Loca
             && answer.instance_id.as_ref().is_some_and(|id| !ids.contains(id))
             && !idless.iter().any(|machine| machine.node.is_named_like(answer))
     };
-    let strays = replies
-        .iter()
-        .flat_map(|reply| reply.said.instances.iter().filter(is_stray).map(|it| reply.beside(it.clone())));
-    strays.collect()
+    // Another account may have a cluster of the same name, and two stacks may describe one account.
+    let is_home_known = replies.iter().any(|reply| reply.said.knows_any);
+    let (homes, mut listed) = (replies.iter().filter(|reply| reply.said.knows_any || !is_home_known), HashSet::new());
+    let strays =
+        homes.flat_map(|reply| reply.said.instances.iter().filter(is_stray).map(|it| reply.beside(it.clone())));
+    strays.filter(|stray| listed.insert(stray.said.id.clone())).collect()
 }
 
 fn read_machines(file: Option<&Path>) -> Result<Vec<Machine>> {
