@@ -54,10 +54,11 @@ def test_while_rollcall_is_down_the_pod_is_live_and_unready_and_lets_go_when_sto
     rollcall.announce("shutting-down", instance)
     replica = install(FENCING).start()
     until(lambda: marks(kubernetes.node("held")) == ["rollcall/fencing"])
+    replica.await_ready()
 
     rollcall.kill()
     until(lambda: replica.get("/readyz").status_code == 503)
-    assert (replica.get("/healthz").status_code, len(replica.logged("ERROR"))) == (200, 1)
+    assert (replica.get("/healthz").status_code, len(until(lambda: replica.logged("ERROR")))) == (200, 1)
 
     replica.child.send_signal(signal.SIGTERM)
     assert replica.child.wait(timeout=60) == 0

@@ -94,11 +94,13 @@ def test_each_wrong_setting_gets_one_log_line_a_failing_readyz_and_no_action(
             "may not get leases in kube-node-lease": no_leases.start(),
             "found no cluster": install(everything).start(env={"KUBECONFIG": "/nonexistent"}),
         }
-        time.sleep(25)
+        # A sound replica that starts after them shows that they have had time to act.
+        install().start()
+        until(lambda: "WouldFence" in kubernetes.events_of("spared"))
         for cause, replica in replicas.items():
             (line,) = replica.logged("ERROR")
             assert cause in line["message"]
             assert (replica.get("/healthz").status_code, replica.get("/readyz").status_code) == (200, 503)
     assert machines.pod_uid("spared") == pod
     assert not any(key.startswith("rollcall/") for key in kubernetes.node("spared")["metadata"]["annotations"])
-    assert kubernetes.events_of("spared") == {}
+    assert set(kubernetes.events_of("spared")) == {"InstanceGone", "WouldFence"}

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -24,9 +25,11 @@ class OldRollcall(Rollcall):
 @pytest.fixture(scope="module")
 def endpoint(tmp_path_factory):
     """Today's service, with every sample event in it."""
-    replays = [f"--replay={REPO}/events/{name}" for name in ["night", "stories"]]
-    command = [built("rollcall"), "local", "--listen=127.0.0.1:0", *replays]
-    with Process(command, tmp_path_factory.mktemp("service") / "log") as service:
+    folder = tmp_path_factory.mktemp("service")
+    for name in ["night", "stories"]:
+        shutil.copytree(REPO / "events" / name, folder / "events" / name)
+    command = [built("rollcall"), "local", "--listen=127.0.0.1:0", "--replay", folder / "events"]
+    with Process(command, folder / "log") as service:
         yield service.printed(r"listening on (\S+)")[1]
 
 
@@ -53,7 +56,7 @@ def test_todays_agent_stays_ready_and_fences_with_the_old_service(tmp_path):
         Machines(kubernetes) as machines,
         ScriptedAws(tmp_path) as aws,
         OldRollcall(tmp_path, aws.url) as rollcall,
-        Release(kubernetes, rollcall.url, "fencing.enabled=true,fencing.stopped=true,repair.enabled=true") as release,
+        Release(kubernetes, rollcall.url, "fencing.enabled=true,fencing.stopped=true") as release,
     ):
         instances = {name: new_instance() for name in ["dead", "stopped", "alive"]}
         aws.put(*instances.values())

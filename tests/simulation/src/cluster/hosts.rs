@@ -63,7 +63,7 @@ impl Host {
     }
 
     pub fn is_blind(&self) -> bool {
-        matches!(self.watch, Watch::HungUntil(_))
+        self.watch != Watch::Open
     }
 
     fn clock(&self, now: Time) -> Now {

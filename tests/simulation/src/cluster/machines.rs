@@ -104,7 +104,7 @@ pub(super) struct Machine {
     pub writers: Vec<(u64, usize)>,
     /// Somebody deleted its Node, which the agent takes as leave to detach its volumes.
     pub is_abandoned: bool,
-    /// That was while a replica's watch hung.
+    /// That was while a replica's watch was hung or broken.
     pub went_unseen: bool,
     /// Rollcall will wrongly call it terminated, so nothing may silence its kubelet.
     pub is_lied_about: bool,

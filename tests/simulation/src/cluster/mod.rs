@@ -11,8 +11,8 @@
 //! when it turns kubelets away it turns the agent away too, and does so for at least 4 seconds.
 //!
 //! One case is let pass. A live machine takes a dead Node's name, and somebody deletes its Node too, all
-//! while a replica's watch hangs. Its pods then look like the dead one's. Kubernetes itself frees the
-//! pods of a deleted Node after 40 seconds.
+//! while a replica's watch is hung or broken. Its pods then look like the dead one's. Kubernetes itself
+//! frees the pods of a deleted Node after 40 seconds.
 
 mod api;
 mod checks;
