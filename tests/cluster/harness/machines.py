@@ -4,8 +4,9 @@ import datetime
 import itertools
 import threading
 import time
-from typing import Any, Self
+from typing import Any
 
+from .background import Background
 from .control_plane import ATTACHMENTS, LEASES, NODES, PODS, Kubernetes
 from .processes import REGION, until
 
@@ -42,33 +43,23 @@ def marks(node: Any) -> list[str]:
     return [name for name in names if name.startswith("rollcall/") and name != "rollcall/skip-fencing"] + own_taints
 
 
-class Machines:
+class Machines(Background):
     """Renews the Lease of each Node that is alive, and reports each VolumeAttachment attached."""
 
     def __init__(self, kubernetes: Kubernetes, renew_every: float = 2) -> None:
+        super().__init__(interval=0.3)
         self.kubernetes, self.renew_every = kubernetes, renew_every
         self.renewed_at: dict[str, float] = {}
         self.lock = threading.Lock()
-        self.stopped = threading.Event()
-        self.thread = threading.Thread(target=self.run)
 
-    def __enter__(self) -> Self:
-        self.thread.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.stopped.set()
-        self.thread.join()
-
-    def run(self) -> None:
-        while not self.stopped.wait(0.3):
-            with self.lock:
-                for name in [name for name, at in self.renewed_at.items() if time.monotonic() - at > self.renew_every]:
-                    self.renew(name)
-            for attachment in self.kubernetes.items(ATTACHMENTS):
-                if not attachment["status"]["attached"]:
-                    path = f"{ATTACHMENTS}/{attachment['metadata']['name']}/status"
-                    self.kubernetes.patch(path, {"status": {"attached": True}})
+    def take_turn(self) -> None:
+        with self.lock:
+            for name in [name for name, at in self.renewed_at.items() if time.monotonic() - at > self.renew_every]:
+                self.renew(name)
+        for attachment in self.kubernetes.items(ATTACHMENTS):
+            if not attachment["status"]["attached"]:
+                path = f"{ATTACHMENTS}/{attachment['metadata']['name']}/status"
+                self.kubernetes.patch(path, {"status": {"attached": True}})
 
     def renew(self, name: str) -> None:
         self.kubernetes.patch(f"{LEASES}/{name}", {"spec": {"renewTime": timestamp(precise=True)}})
