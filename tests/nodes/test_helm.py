@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import yaml
-from harness.control_plane import NODES
+from harness.control_plane import NODES, PODS
 from harness.processes import REPO, aws_environment, until
 from harness.rollcall import CHART
 from real import images
@@ -73,11 +73,8 @@ def test_an_upgrade_a_rollback_and_an_uninstall_may_each_come_in_the_middle_of_a
 
     cluster.install("fencing.enabled=true", "--wait")
     with dying("uninstall"):
-        until(
-            lambda: (
-                cluster.kubernetes.get("/api/v1/namespaces/default/pods/uninstall-0")["spec"].get("nodeName") == SPARE
-            )
-        )
+        on_spare = f"{PODS}?fieldSelector=metadata.name=uninstall-0,spec.nodeName={SPARE}"
+        until(lambda: cluster.kubernetes.items(on_spare))
         cluster.helm("uninstall", "rollcall", "--wait")
     assert (cluster.marks("uninstall"), cluster.marks(SPARE)) == (set(), set())
     roles = cluster.kubernetes.items("/apis/rbac.authorization.k8s.io/v1/clusterroles")
