@@ -206,7 +206,7 @@ impl Emptying {
             (Deed::DeletePods, None) if !is_tainted => self.prepared_at = Some(now),
             // The next round frees them. Only one is added, because a pod may be bound again each time.
             (Deed::DeletePods, None) if round.condemns_something && !follows_condemning => {
-                self.has_just_condemned = true
+                self.has_just_condemned = true;
             }
             (Deed::DeletePods, None) => {
                 self.rounds_since_emptied += usize::from(self.emptied_at.is_some());

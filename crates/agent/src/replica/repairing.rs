@@ -73,10 +73,10 @@ impl Turn<'_> {
                 self.replica.report(self.tracked, &Report::Refrained(objection), self.pass.now);
             }
             Step::Ask { silent_for } if !is_on => {
-                self.replica.report(self.tracked, &Report::WouldRepair(silent_for), self.pass.now)
+                self.replica.report(self.tracked, &Report::WouldRepair(silent_for), self.pass.now);
             }
             Step::ListPods if may_try => {
-                self.work(Work::ListPodsForRepair, |it| KubernetesRequest::ListPods { node: node(it) })
+                self.work(Work::ListPodsForRepair, |it| KubernetesRequest::ListPods { node: node(it) });
             }
             Step::FindLocalVolume if may_try => {
                 self.work(Work::FindLocalVolume, |it| KubernetesRequest::FindLocalVolume { node: node(it) });

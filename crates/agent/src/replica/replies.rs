@@ -78,7 +78,7 @@ impl Replica {
         match reply {
             Ok(Reply::Lease(Some(lease))) => tracked.lease.record_lease(lease, began, ended),
             Ok(_) if tracked.node.is_deleted => {
-                tracked.lease.record(LeaseRead::DeletedWithNode, span_began, span_ended)
+                tracked.lease.record(LeaseRead::DeletedWithNode, span_began, span_ended);
             }
             _ => tracked.lease.record(LeaseRead::Unreadable, span_began, span_ended),
         }
@@ -110,7 +110,7 @@ impl Replica {
             }
             (Work::ConfirmNode, Ok(Reply::Node(current))) => confirm(tracked, current.as_deref(), at),
             (Work::CloseRoom, _) => {
-                tracked.emptying().round.iter_mut().for_each(|round| round.has_tried_closing = true)
+                tracked.emptying().round.iter_mut().for_each(|round| round.has_tried_closing = true);
             }
             (Work::Write(_) | Work::OpenRoom, reply) => {
                 if has_written && tracked.object.version == version && !tracked.node.is_deleted {

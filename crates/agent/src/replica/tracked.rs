@@ -181,7 +181,7 @@ impl Tracked {
         let node = object.to_node(machine);
         let has_moved = object.version != self.object.version;
         let is_news = (has_moved && self.worker.stop_awaiting())
-            | (node != self.node || before != after || object.readiness != self.object.readiness);
+            || (node != self.node || before != after || object.readiness != self.object.readiness);
         (self.node, self.object) = (node, object);
         if is_news {
             self.wake();

@@ -120,7 +120,7 @@ impl Turn<'_> {
                 self.write(Deed::AddLeaving, Marks { leaving: Some(leaving), has_leaving_signs: true, ..marks() });
             }
             (Action::NoteDisproof(is_disproved), _) => {
-                self.write(Deed::NoteContradiction, Marks { is_disproved, ..marks() })
+                self.write(Deed::NoteContradiction, Marks { is_disproved, ..marks() });
             }
             (Action::Advance(phase), _) => self.advance(phase),
             (Action::DeletePods, _) => self.empty(Deed::DeletePods),

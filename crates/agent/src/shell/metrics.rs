@@ -101,7 +101,7 @@ impl Metrics {
             }
             Happening::Reported { reason: Reason::RollcallContradicted, .. } => _ = self.contradictions.inc(),
             Happening::Lost(cause) => {
-                _ = self.losses.get_or_create(&[("cause", cause.map_or("unknown", Cause::label))]).inc()
+                _ = self.losses.get_or_create(&[("cause", cause.map_or("unknown", Cause::label))]).inc();
             }
             Happening::Freed(took) => self.time_to_fence.observe(Duration::from(took).as_secs_f64()),
             _ => {}

@@ -185,7 +185,7 @@ impl Cluster {
                 return Ok(Reply::LocalVolume(self.local_volume_view(number_in(&node))));
             }
             KubernetesRequest::Mark { node, from, to } => {
-                self.mark(self.slot_if(&node, |it| it.version == from.version)?, to)
+                self.mark(self.slot_if(&node, |it| it.version == from.version)?, to);
             }
             KubernetesRequest::SetAllocatablePods { node, uid, pods } => {
                 let room = if pods == 0 { Room::Closed { capacity: POD_CAPACITY } } else { Room::Open };

@@ -121,7 +121,7 @@ impl Cluster {
                 self.broadcast_attachment(workload, Watched::Changed);
             }
             (Some(attachment), Some(slot)) if attachment.slot == slot && !attachment.is_deleted => {
-                attachment.needed_at = now
+                attachment.needed_at = now;
             }
             (Some(attachment), _) => {
                 let own = &self.api.slots[attachment.slot];

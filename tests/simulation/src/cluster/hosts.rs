@@ -166,7 +166,7 @@ impl Cluster {
                 Output::Kubernetes(ticket, request) => self.send_to_kubernetes(index, ticket, request),
                 Output::Rollcall(ticket, request) => self.send_to_rollcall(index, ticket, request),
                 Output::Happened(happening) => {
-                    self.journal.iter_mut().for_each(|journal| journal.happenings.push(happening.clone()))
+                    self.journal.iter_mut().for_each(|journal| journal.happenings.push(happening.clone()));
                 }
             }
         }
@@ -229,7 +229,7 @@ impl Cluster {
         let key = (self.now + delay, self.next_serial());
         match delayed {
             Delayed::Reply(ticket, reply) if delay == Span::ZERO => {
-                self.hosts[host].replies.push_back(Input::Reply(ticket, reply))
+                self.hosts[host].replies.push_back(Input::Reply(ticket, reply));
             }
             delayed => _ = self.hosts[host].delayed.insert(key, delayed),
         }

@@ -187,7 +187,7 @@ impl Cluster {
             Change::Start if machine.power == Power::Stopped => machine.set_power(Power::Running, now),
             Change::FailCheck => machine.has_failed_check = true,
             Change::Announce | Change::LoseEvents(_) | Change::Forge | Change::Forget | Change::Correct => {
-                self.tell_stack(id, change)
+                self.tell_stack(id, change);
             }
             Change::DeleteNode if self.api.node_of(machine).is_some() => {
                 (machine.is_abandoned, machine.went_unseen) = (true, self.hosts.iter().any(Host::is_blind));
