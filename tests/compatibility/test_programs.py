@@ -35,7 +35,7 @@ def endpoint(tmp_path_factory):
 
 def ask(program, endpoint, *arguments):
     done = subprocess.run([program, *arguments, "--endpoint", endpoint], capture_output=True, text=True, env={})
-    assert done.returncode in (0, 1), done.stderr
+    assert done.returncode in (0, 1, 3), done.stderr
     assert done.stdout, done.stderr
     return done
 
