@@ -48,8 +48,10 @@ pub fn print(hour: &Hour, sweep_cpu: f64, budget: f64) {
         ("ingest", hour.ingest),
         ("reconcile", hour.reconcile),
         ("marks", hour.marks),
-        ("one agent", hour.agent),
-        ("its notes", hour.notes),
+        ("one agent", hour.agents[0]),
+        ("its notes", hour.notes[0]),
+        ("the other", hour.agents[1]),
+        ("its notes", hour.notes[1]),
         ("one relist", hour.relist),
     ];
     for (name, usage) in parts.into_iter().chain([("polls at 5 s", hour.polls[&5]), ("polls at 1 s", hour.polls[&1])]) {
@@ -57,7 +59,7 @@ pub fn print(hour: &Hour, sweep_cpu: f64, budget: f64) {
     }
 
     println!("  Dollars a month, modelled, if each cluster has two agents, a mirror at 5 s, or a mirror at 1 s");
-    let bills = [[hour.agent; 2], [hour.polls[&5], hour.relist], [hour.polls[&1], hour.relist]]
+    let bills = [hour.agents, [hour.polls[&5], hour.relist], [hour.polls[&1], hour.relist]]
         .map(|it| lines(hour, sweep_cpu, it));
     for (row, (service, agents)) in bills[0].iter().enumerate() {
         println!("    {service:20} {agents:7.2} {:7.2} {:7.2}", bills[1][row].1, bills[2][row].1);
@@ -65,7 +67,7 @@ pub fn print(hour: &Hour, sweep_cpu: f64, budget: f64) {
     let [agents, slow, fast] = bills.map(|lines| lines.iter().map(|(_, dollars)| dollars).sum::<f64>());
     println!("    {:20} {agents:7.2} {slow:7.2} {fast:7.2}", "Total");
     let total = |followers| lines(hour, sweep_cpu, followers).iter().map(|(_, dollars)| dollars).sum::<f64>();
-    let notes = total([hour.notes; 2]) - total([Usage::default(); 2]);
+    let notes = total(hour.notes) - total([Usage::default(); 2]);
     let more_reads = hour.reconcile.invocations * hour.sweep_without_memory.read_units - hour.reconcile.read_units;
     println!("  With agents, if every sweep reads every record: {:.2}", agents + HOURS * more_reads * READ_UNIT);
     verdict(format!("notes add under $1 ({notes:.2})"), notes < 1.0);

@@ -44,10 +44,10 @@ pub struct Hour {
     pub polls: BTreeMap<usize, Usage>,
     /// One mirror's hourly listing.
     pub relist: Usage,
-    /// All that one agent asks.
-    pub agent: Usage,
+    /// All that each of a cluster's two replicas asks. The second finds its notes and marks already stored.
+    pub agents: [Usage; 2],
     /// The part of that which is notes.
-    pub notes: Usage,
+    pub notes: [Usage; 2],
     /// One sweep that reads every record, as each does in a new process or while an instance is missing.
     pub sweep_without_memory: Usage,
 }
@@ -123,7 +123,8 @@ pub async fn meter(fleet: Fleet) -> Hour {
     let now = text(&world.get("/v1/changes").await.1["cursor"]).unwrap();
     let mut cursors = [(1, now.clone()), (5, now)];
     let nodes = (oldest..oldest + fleet.nodes()).filter(|n| n.is_multiple_of(clusters));
-    let mut agent = Agent::settled(&world, "cluster-0", nodes).await;
+    let first = Agent::settled(&world, "cluster-0", nodes.clone()).await;
+    let mut agents = [first, Agent::settled(&world, "cluster-0", nodes).await];
 
     let mut next = Some(String::new());
     while let Some(cursor) = next {
@@ -139,13 +140,17 @@ pub async fn meter(fleet: Fleet) -> Hour {
         for step in (0..steps).filter(|&step| second_of(step, steps) == second) {
             let old = oldest + step / 8;
             replace(&world, &mut hour, step % 8, old, old + fleet.nodes()).await;
-            match step % 8 {
-                2 if old.is_multiple_of(clusters) => agent.gain_node(old + fleet.nodes()),
-                3 if old.is_multiple_of(clusters) => agent.begin_losing_node(old).await,
-                _ => {}
+            for agent in agents.iter_mut().filter(|_| old.is_multiple_of(clusters)) {
+                match step % 8 {
+                    2 => agent.gain_node(old + fleet.nodes()),
+                    3 => agent.begin_losing_node(old).await,
+                    _ => {}
+                }
             }
         }
-        agent.tick().await;
+        for agent in &mut agents {
+            agent.tick().await;
+        }
         if second % 60 == 0 {
             world.account().subnets[0].available_ips = i32::try_from(second).ok();
             let reconciled = world.reconcile(Trigger { tick: true, force: false }).await;
@@ -164,8 +169,8 @@ pub async fn meter(fleet: Fleet) -> Hour {
         }
         world.advance(Span::seconds(1));
     }
-    assert!(!agent.has_node(oldest.next_multiple_of(clusters)), "the agent fences what is terminated");
-    (hour.agent, hour.notes) = (agent.usage, agent.notes);
+    assert!(!agents[0].has_node(oldest.next_multiple_of(clusters)), "the agent fences what is terminated");
+    (hour.agents, hour.notes) = (agents.each_ref().map(|it| it.usage), agents.each_ref().map(|it| it.notes));
     hour.aws_calls = world.account().calls.clone();
     hour.sweep_without_memory.charge(&world, &json!(world.sweep().await));
     hour
