@@ -71,6 +71,8 @@ class Timeline:
         if death.kind == "impaired":
             time.sleep(CHECK_FAILS_AFTER)
             self.put(death, failed_checks=["system"])
+        if death.is_stock:
+            return
         while death.instance not in self.aws.terminations():
             time.sleep(0.5)
         self.announce(death, "terminated")
