@@ -34,7 +34,7 @@ class Account(Rollcall):
 
     def obey(self) -> None:
         while not self.closed.wait(0.5):
-            for instance in {call["id"] for call in session().get(f"{self.aws.url}/terminations").json()}:
+            for instance in self.aws.terminations():
                 if instance not in self.terminated:
                     self.terminated.add(instance)
                     self.terminate(self.machines[instance][0])

@@ -12,6 +12,7 @@ from typing import Any
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from harness.control_plane import NODES, Kubernetes
+from harness.machines import marks, readiness
 from harness.processes import Process, until
 from harness.rollcall import CHART, CLUSTER
 
@@ -45,17 +46,14 @@ class Cluster:
     def label(self, node: str, key: str) -> None:
         self.kubernetes.patch(f"{NODES}/{node}", {"metadata": {"labels": {key: "here"}}})
 
-    def readiness(self, node: str) -> Any:
-        conditions = self.kubernetes.node(node)["status"]["conditions"]
-        return next(condition["status"] for condition in conditions if condition["type"] == "Ready")
+    def readiness(self, node: str) -> str:
+        return readiness(self.kubernetes.node(node))
 
     def marks(self, node: str) -> set[str]:
         """All that the agent has left on a Node."""
         found = self.kubernetes.node(node)
-        keys = [*found["metadata"].get("annotations", {}), *found["metadata"].get("finalizers", [])]
-        taints = {taint["key"] for taint in found["spec"].get("taints", []) if taint.get("value") == "rollcall"}
         is_closed = found["status"]["allocatable"]["pods"] == "0"
-        return {key for key in keys if key.startswith("rollcall/")} | taints | ({"no room"} if is_closed else set())
+        return set(marks(found)) | ({"no room"} if is_closed else set())
 
     def helm(self, *arguments: object, program: str = "helm") -> str:
         command = [program, f"--kubeconfig={self.kubernetes.kubeconfig}", "-n", NAMESPACE, *map(str, arguments)]

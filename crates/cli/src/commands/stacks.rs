@@ -121,10 +121,9 @@ impl Stacks {
                         (origin.account, origin.region) = (status.account.clone(), status.region.clone());
                     }
                     let (origin, warnings) = (Arc::new(origin), status.as_ref().map(doubts).unwrap_or_default());
-                    warnings
-                        .iter()
-                        .filter(|_| matches!(status, Some(Err(_))) && !self.are_many())
-                        .for_each(output::warn);
+                    if !self.are_many() && matches!(status, Some(Err(_))) {
+                        warnings.iter().for_each(output::warn);
+                    }
                     replies.push(Located { said, origin: self.needs_origin.then(|| Arc::clone(&origin)) });
                     stacks.extend(self.are_many().then_some(Standing { origin, error: None, warnings }));
                 }
