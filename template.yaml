@@ -556,7 +556,11 @@ Resources:
                 Action: [dynamodb:BatchGetItem, dynamodb:PutItem]
                 Resource: !GetAtt Table.Arn
               - Effect: Allow
-                Action: [ec2:DescribeInstances, arc-zonal-shift:ListZonalShifts, arc-zonal-shift:ListAutoshifts]
+                Action:
+                  - ec2:DescribeInstances
+                  - autoscaling:DescribeAutoScalingGroups
+                  - arc-zonal-shift:ListZonalShifts
+                  - arc-zonal-shift:ListAutoshifts
                 Resource: "*"
               # A template cannot put a parameter in a condition's key, so kubernetes.io/cluster/NAME cannot serve.
               - Effect: Allow

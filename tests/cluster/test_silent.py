@@ -7,6 +7,7 @@ from harness.machines import marks, new_instance, provider_id, timestamp
 from harness.processes import built, until
 
 HOUR = 3600
+REPAIR = "fencing.enabled=true,repair.enabled=true,repair.after=1m"
 
 
 def test_a_stopped_machines_volume_moves_and_its_node_returns_to_service(kubernetes, machines, aws, rollcall, install):
@@ -53,7 +54,7 @@ def test_a_hung_machine_is_terminated_and_each_refusal_reaches_its_node(kubernet
         "/api/v1/persistentvolumes",
         {"metadata": {"name": "nvme"}, "spec": disk | {"nodeAffinity": {"required": on_node}}},
     )
-    install("fencing.enabled=true,repair.enabled=true,repair.after=1m").start().await_ready()
+    install(REPAIR).start().await_ready()
 
     for name in ids:
         machines.silence(name)
@@ -69,6 +70,56 @@ def test_a_hung_machine_is_terminated_and_each_refusal_reaches_its_node(kubernet
     rollcall.announce("terminated", ids["hung"])
     until(lambda: not kubernetes.node("hung"))
     assert rollcall.answer(ids["hung"])["cause"] == "repair"
+
+
+def join_all(machines, aws, prefix, count, **facts):
+    ids = {f"{prefix}-{number}": new_instance() for number in range(count)}
+    aws.put(*ids.values(), launched_at=timestamp(HOUR), **facts)
+    for name, instance in ids.items():
+        machines.join(name, provider_id(instance))
+    return ids
+
+
+def hang(machines, names):
+    for name in names:
+        machines.silence(name)
+        machines.set_ready(name, "Unknown")
+
+
+def await_word(kubernetes, name, word):
+    until(lambda: any(word in message for message in kubernetes.events_of(name).values()), seconds=240, pause=1)
+
+
+def test_fargate_nodes_do_not_dilute_an_outage(kubernetes, machines, aws, rollcall, install):
+    # In groups and zones so small that only the cluster as a whole shows it.
+    ids = {f"alone-{number}": new_instance() for number in range(6)}
+    for number, (name, instance) in enumerate(ids.items()):
+        aws.put(instance, launched_at=timestamp(HOUR), group=name, zone=number % 3)
+        machines.join(name, f"aws:///us-west-2{'abc'[number % 3]}/{instance}")
+    for name in [f"fargate-ip-10-0-0-{number}" for number in range(40)]:
+        machines.join(name, f"aws:///us-west-2a/0a1b/{name}")
+    rollcall.sweep()
+    install(REPAIR).start().await_ready()
+    hang(machines, silent := list(ids)[1:])
+    for name in silent:
+        await_word(kubernetes, name, "looks like an outage")
+    assert aws.terminations() == []
+
+
+def test_a_silent_pool_a_leftover_node_and_a_labelled_one_are_kept_while_a_hang_is_repaired(
+    kubernetes, machines, aws, rollcall, install
+):
+    pool = join_all(machines, aws, "unmapped", 6, tags={"karpenter.sh/nodepool": "unmapped"})
+    ids = join_all(machines, aws, "worker", 46, group="workers")
+    machines.join("renamed", provider_id(ids["worker-0"]))
+    kubernetes.patch(f"{NODES}/worker-1", {"metadata": {"labels": {"rollcall/skip-fencing": "true"}}})
+    rollcall.sweep()
+    install(REPAIR).start().await_ready()
+    hang(machines, [*pool, "worker-0", "worker-1", "worker-2"])
+    words = dict.fromkeys(pool, "looks like an outage") | {"worker-0": "is a leftover", "worker-1": "skip-fencing"}
+    for name, word in (words | {"worker-2": "EC2 is terminating"}).items():
+        await_word(kubernetes, name, word)
+    assert aws.terminations() == [ids["worker-2"]]
 
 
 def test_repair_needs_fencing_and_a_wait_of_a_minute():

@@ -38,7 +38,7 @@ async fn a_message_that_the_table_refuses_is_not_acknowledged() {
     let event = events::state(&id(1), "running", world.now());
     world.table.inject(|call| call.is_write().then_some(Fault::Deny));
     assert_eq!(events::failures(&world.send(&events::batch([&event])).await), [0]);
-    assert!(world.service.ingest(&event, &event::Home::default()).await.is_err());
+    assert!(world.service.ingest(&event, &rollcall_core::Home::default()).await.is_err());
     assert_eq!(world.verdict(1).await, NEVER_SEEN);
 }
 
@@ -73,7 +73,9 @@ async fn sixteen_writers_racing_on_one_instance_lose_nothing() {
 
     let mut expected = Record::default();
     for payload in &payloads {
-        let Ok(event::Parsed::Observed(observed)) = event::parse(payload, &event::Home::default()) else { panic!() };
+        let Ok(event::Parsed::Observed(observed)) = event::parse(payload, &rollcall_core::Home::default()) else {
+            panic!()
+        };
         expected.merge(&observed[0].1);
     }
     let stored = world.service.table.stored(&id(1).parse::<InstanceId>().unwrap()).await.unwrap().unwrap();

@@ -2,7 +2,7 @@
 
 use rollcall_core::Span;
 use rollcall_testkit::{
-    World,
+    ACCOUNT, REGION, World,
     fleet::{Account, Fault, Termination, ZONES},
     id, proxy,
 };
@@ -58,6 +58,7 @@ async fn assert_refused(world: &World, refusal: &str) {
 #[tokio::test]
 async fn a_hung_instance_is_terminated_and_exists_until_ec2_says_otherwise() {
     let world = repairable(1).await;
+    world.account().suspended.insert("workers".to_owned(), vec!["AZRebalance".to_owned()]);
     assert_eq!(ask(&world, 0).await, DONE);
     assert_eq!(world.account().terminations, [Termination { id: id(0), force: true, skip_os_shutdown: true }]);
     assert_eq!(world.verdict(0).await, PRESENT);
@@ -74,8 +75,20 @@ async fn what_ec2_says_just_then_can_refuse_although_the_table_would_allow() {
     fn tag(account: &mut Account, key: &str, value: &str) {
         account.instance(0).tags.insert(key.to_owned(), value.to_owned());
     }
+    fn suspend(account: &mut Account, process: &str) {
+        account.suspended.insert("workers".to_owned(), vec!["AZRebalance".to_owned(), process.to_owned()]);
+    }
     type Change = fn(&mut Account);
-    let cases: [(&str, Change); 13] = [
+    let cases: [(&str, Change); 19] = [
+        ("suspended", |account| suspend(account, "Launch")),
+        ("suspended", |account| suspend(account, "Terminate")),
+        ("suspended", |account| suspend(account, "HealthCheck")),
+        ("suspended", |account| suspend(account, "ReplaceUnhealthy")),
+        ("ec2_failed", |account| _ = account.failing.insert("DescribeAutoScalingGroups", ("AccessDenied", 0))),
+        ("no_replacement", |account| {
+            account.members.clear();
+            tag(account, "aws:autoscaling:groupName", "deleted");
+        }),
         ("other_cluster", |account| account.instance(0).cluster = "staging".to_owned()),
         ("other_cluster", |account| account.instance(0).cluster.clear()),
         ("other_cluster", |account| tag(account, "kubernetes.io/cluster/staging", "owned")),
@@ -166,6 +179,40 @@ async fn a_malformed_or_made_up_request_terminates_and_stores_nothing() {
     world.account().failing.insert("DescribeInstances", ("UnauthorizedOperation", 0));
     assert_eq!(ask(&world, 9).await, "ec2_failed");
     assert!(terminated(&world).is_empty() && !world.table.take_calls().iter().any(proxy::Call::is_write));
+}
+
+#[tokio::test]
+async fn an_option_in_the_query_stops_every_write() {
+    let world = repairable(1).await;
+    world.table.take_calls();
+    for (route, body) in [
+        (ROUTE, json!({"id": id(0)})),
+        ("/v1/marks", json!({"ids": [id(0)], "by": "test"})),
+        ("/v1/clusters/prod/marks", json!({"ids": [id(0)], "by": "test"})),
+        ("/v1/clusters/prod/notes", json!({"notes": [{"id": id(0), "node_name": "node"}]})),
+    ] {
+        let (status, problem) = world.post(&format!("{route}?dry_run=true"), &body).await;
+        assert!(status == 400 && problem["detail"].to_string().contains("dry_run=true"), "{route}: {problem}");
+    }
+    assert!(terminated(&world).is_empty() && world.table.take_calls().is_empty());
+}
+
+#[tokio::test]
+async fn an_id_from_elsewhere_is_not_taken_for_a_local_instance() {
+    let world = repairable(1).await;
+    let arn = |region: &str, account: &str| format!("arn:aws:ec2:{region}:{account}:instance/{}", id(0));
+    for foreign in [arn("eu-west-1", ACCOUNT), arn(REGION, "444455556666"), arn("", "")] {
+        assert_eq!(world.post(ROUTE, &json!({"id": foreign})).await.0, 400, "{foreign}");
+        let (_, marked) = world.post("/v1/marks", &json!({"ids": [foreign], "by": "test"})).await;
+        assert_eq!(marked["answers"][0]["reason"], "invalid_id");
+        let note = json!({"notes": [{"id": foreign, "node_name": "node"}]});
+        assert_eq!(world.post("/v1/clusters/prod/notes", &note).await.1["noted"], 0);
+    }
+    assert_eq!(world.post(ROUTE, &json!({"id": format!("aws:///eu-west-1a/{}", id(0))})).await.0, 400);
+    assert_eq!((terminated(&world).len(), world.verdict(0).await), (0, PRESENT.to_owned()));
+    for local in [arn(REGION, ACCOUNT).to_uppercase(), format!("aws:///{}/{}", ZONES[0].0, id(0))] {
+        assert_eq!(outcome(&world, &json!({"id": local, "dry_run": true})).await, DONE);
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]

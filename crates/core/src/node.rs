@@ -1,6 +1,6 @@
 //! Judging a Kubernetes Node by what Rollcall says. `ghosts` and the agent share this rule.
 
-use crate::{Answer, Facts, IdError, InstanceId, Reason, Span, Time, api::StatusReply, open_set::open_set};
+use crate::{Answer, Facts, IdError, InstanceId, Reason, Span, Time, api::StatusReply, home, open_set::open_set};
 
 /// How long a Node must have been not Ready to be a suspect.
 pub const SUSPECT_AFTER: Span = Span::hours(1);
@@ -56,15 +56,12 @@ impl NodeSummary {
         self.provider_id.parse().ok()
     }
 
-    /// The zone in `aws:///ZONE/ID`.
     pub fn zone(&self) -> Option<&str> {
-        let mut segments = self.provider_id.strip_prefix("aws://")?.split('/').filter(|segment| !segment.is_empty());
-        segments.next().filter(|_| segments.next().is_some())
+        home::zone_in(&self.provider_id)
     }
 
     pub fn is_in_region(&self, region: &str) -> bool {
-        let rest = self.zone().and_then(|zone| zone.strip_prefix(region));
-        rest.is_some_and(|rest| !rest.starts_with(|c: char| c.is_ascii_digit()))
+        self.zone().is_some_and(|zone| home::is_zone_of(region, zone))
     }
 
     /// Could it be an EC2 instance although it has no AWS provider ID? Then only a name can find it.

@@ -2,8 +2,8 @@
 
 use aws_sdk_autoscaling::types::{AutoScalingGroup, Instance, LifecycleState};
 use rollcall_core::{
-    Lifecycle, Membership, Sighting,
-    sweep::reader::{Call, Group, Member, Page, Reply},
+    Lifecycle, Membership, Sighting, Span,
+    sweep::reader::{Call, FleetError, Group, Member, Page, Reply},
 };
 
 use crate::{Session, name};
@@ -15,6 +15,19 @@ impl Session<'_> {
         let send = |inspector| request.customize().interceptor(inspector).send();
         let page = self.calls.send("DescribeAutoScalingGroups", call.deadline, send).await?;
         Ok(Page { items: page.auto_scaling_groups().iter().map(group).collect(), next: page.next_token })
+    }
+
+    /// `None` if there is no such group.
+    pub(crate) async fn suspended_processes(
+        &self,
+        group: &str,
+        deadline: Span,
+    ) -> Result<Option<Vec<String>>, FleetError> {
+        let request = self.fleet.auto_scaling.describe_auto_scaling_groups().auto_scaling_group_names(group);
+        let send = |inspector| request.customize().interceptor(inspector).send();
+        let page = self.calls.send("DescribeAutoScalingGroups", deadline, send).await?;
+        let found = page.auto_scaling_groups().iter().find(|found| found.auto_scaling_group_name() == Some(group));
+        Ok(found.map(|found| found.suspended_processes().iter().filter_map(|it| name(it.process_name())).collect()))
     }
 
     pub(crate) async fn describe_warm_pool(&self, group: &str, call: Call) -> Reply<Member> {

@@ -20,11 +20,18 @@ impl Terminator for AwsFleet {
     async fn describe(&self, id: &InstanceId) -> Result<Option<Target>, FleetError> {
         let (query, call) =
             (InstanceQuery::ById(std::slice::from_ref(id)), Call { token: None, deadline: TIME_TO_READ });
-        match self.session().instances_as(target, query, call).await {
-            Ok(page) => Ok(page.items.into_iter().find(|(found, _)| found == id).map(|(_, target)| target)),
-            Err(error) if is_unknown_id(&error) => Ok(None),
-            Err(error) => Err(error),
+        let session = self.session();
+        let found = match session.instances_as(target, query, call).await {
+            Err(error) if is_unknown_id(&error) => None,
+            page => page?.items.into_iter().find(|(found, _)| found == id),
+        };
+        let Some((_, mut target)) = found else { return Ok(None) };
+        if let Some(group) = &target.group {
+            let suspended = session.suspended_processes(group, TIME_TO_READ).await?;
+            target.has_replacement &= suspended.is_some();
+            target.suspended = suspended.unwrap_or_default();
         }
+        Ok(Some(target))
     }
 
     async fn active_shifts(&self) -> Result<Vec<Shift>, FleetError> {
@@ -64,8 +71,7 @@ fn is_unknown_id(error: &FleetError) -> bool {
 
 fn target(instance: &types::Instance) -> Option<(InstanceId, Target)> {
     let (id, sighting, description) = instances::translate(instance)?;
-    let mut target = Target::new(sighting.state?).with_tags(instances::tags(instance));
-    (target.launched_at, target.zone, target.zone_id) =
-        (description.profile.launched_at, sighting.zone, sighting.zone_id);
-    Some((id, target))
+    let tagged = Target::new(sighting.state?, instances::tags(instance));
+    let launched_at = description.profile.launched_at;
+    Some((id, Target { launched_at, zone: sighting.zone, zone_id: sighting.zone_id, ..tagged }))
 }

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent};
 use rollcall_core::{
-    InstanceId, Time,
+    Home, InstanceId, Time,
     entry::Effect,
-    event::{self, EventError, Home, Parsed},
+    event::{self, EventError, Parsed},
     text::error_chain,
 };
 use rollcall_table::{TableError, Updated};

@@ -3,7 +3,7 @@
 use std::{env, time::Duration};
 
 use aws_config::{BehaviorVersion, SdkConfig, environment::EnvironmentVariableCredentialsProvider};
-use rollcall_core::{Settings, event::Home, repair::Policy};
+use rollcall_core::{Home, Settings, repair::Policy};
 use rollcall_table::{Clock, Table};
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, prelude::*};

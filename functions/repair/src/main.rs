@@ -8,6 +8,6 @@ use rollcall_service::{
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), lambda_http::Error> {
-    let Function { service, aws, .. } = Function::start().await;
-    rollcall_query::serve(routes::repair_router(service, repair_policy_from_env()?, AwsFleet::new(&aws))).await
+    let Function { service, aws, home } = Function::start().await;
+    rollcall_query::serve(routes::repair_router(service, home, repair_policy_from_env()?, AwsFleet::new(&aws))).await
 }

@@ -6,7 +6,7 @@
 use rollcall_core::{
     Observation, Settings, Time,
     entry::{Entry, Stored, apply},
-    event::{Home, Parsed, parse_text},
+    Home, event::{Parsed, parse_text},
     history::History,
 };
 

@@ -10,7 +10,7 @@ use std::{
 
 use aws_config::{BehaviorVersion, Region};
 use aws_sdk_dynamodb::config::Credentials;
-use rollcall_core::{Settings, Span, Time, event::Home, repair::Policy, schedule::Trigger, sweep::Report};
+use rollcall_core::{Home, Settings, Span, Time, repair::Policy, schedule::Trigger, sweep::Report};
 use rollcall_engine::{Engine, TABLE_NAME, client_config};
 use rollcall_fleet::AwsFleet;
 use rollcall_service::{
@@ -76,7 +76,7 @@ impl World {
             metrics: Metrics::new("test", move |line| sink.lock().unwrap().push(line)),
         };
         let policy = Policy::new(vec![REPAIRED.to_owned()], Policy::default().per_hour);
-        let repairs = routes::repair_router(service.clone(), policy, AwsFleet::new(&config));
+        let repairs = routes::repair_router(service.clone(), home(), policy, AwsFleet::new(&config));
         let api = Server::start(repairs.fallback_service(routes::router_at(service.clone(), home()))).await;
         Self {
             service,

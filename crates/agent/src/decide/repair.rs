@@ -18,6 +18,7 @@ pub(crate) enum Objection {
     DoNotDisrupt,
     NeverReady,
     LocalVolume(String),
+    Leftover,
     Outage,
     NoPeer,
 }
@@ -25,12 +26,15 @@ pub(crate) enum Objection {
 impl fmt::Display for Objection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::OptedOut => "the Node has the annotation rollcall/skip-fencing",
+            Self::OptedOut => "the Node has rollcall/skip-fencing",
             Self::Cordoned => "the Node is cordoned",
             Self::DoNotDisrupt => "the Node has the annotation karpenter.sh/do-not-disrupt",
             Self::NeverReady => "nothing shows that the Node has ever been Ready",
             Self::LocalVolume(name) => return write!(f, "it holds the local PersistentVolume {name}"),
-            Self::Outage => "so many Nodes of the cluster or the zone are silent that it looks like an outage",
+            Self::Leftover => "this Node is a leftover: another Node names the same instance",
+            Self::Outage => {
+                "so many machines of the cluster, the zone or the pool are silent that it looks like an outage"
+            }
             Self::NoPeer => "no other Node's Lease is seen being renewed, so the fault may not be this machine's",
         })
     }

@@ -24,7 +24,7 @@ impl Replica {
     /// Gives a turn to every Node that is not at rest.
     pub fn pass(&mut self, now: Now) {
         self.tidy(now);
-        self.outages.survey(&self.nodes, now.instant());
+        self.outages.survey(&self.nodes, &self.link, now);
         self.is_awaiting_an_end = false;
         let peers_wanted = if std::mem::take(&mut self.wants_peers) { PEERS } else { 0 };
         let readings = self.give_turns(Attention::Regular, peers_wanted, now);

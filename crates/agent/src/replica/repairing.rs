@@ -113,6 +113,7 @@ impl Replica {
     pub(super) fn circumstances<'a>(&self, tracked: &'a Tracked, now: Now) -> Circumstances<'a> {
         let (object, repairing) = (&tracked.object, tracked.repairing.as_deref());
         let objections = [
+            (self.outages.has_twin(tracked), Objection::Leftover),
             (object.is_opted_out, Objection::OptedOut),
             (object.is_cordoned, Objection::Cordoned),
             (object.is_not_to_be_disrupted, Objection::DoNotDisrupt),

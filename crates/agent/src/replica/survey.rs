@@ -1,15 +1,16 @@
 //! What each Node's decision needs to know of the others.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use rollcall_core::Span;
+use rollcall_core::{InstanceId, Span, State};
 
 use super::{
     Readiness,
+    link::Link,
     nodes::Nodes,
     tracked::{Attention, Tracked},
 };
-use crate::{FencePhase, Slots, uptime::Uptime};
+use crate::{FencePhase, Now, Slots, uptime::Uptime};
 
 /// The last Nodes to return from an outage get this long before they count as single faults.
 const AFTER_OUTAGE: Span = Span::minutes(1);
@@ -72,39 +73,66 @@ impl Tally {
 /// Whether silence is the rule rather than the exception.
 #[derive(Default)]
 pub(super) struct Outages {
-    in_cluster: Option<Uptime>,
-    /// When each zone was last in one.
-    in_zones: BTreeMap<String, Uptime>,
+    /// The Nodes, by serial, that were lately in one, and when.
+    affected: BTreeMap<u64, Uptime>,
+    in_zones: BTreeSet<String>,
+    /// The instances that several Nodes name.
+    shared: BTreeSet<InstanceId>,
     peer_renewed_after: Option<Uptime>,
 }
 
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Scope<'a> {
+    Cluster,
+    Zone(&'a str),
+    Pool(&'a str),
+    Group(&'a str),
+}
+
 impl Outages {
-    pub fn survey(&mut self, nodes: &Nodes, now: Uptime) {
-        self.in_zones.retain(|_, at| now.since(*at) < AFTER_OUTAGE);
-        self.in_cluster.take_if(|at| now.since(*at) >= AFTER_OUTAGE);
+    pub fn survey(&mut self, nodes: &Nodes, link: &Link, now: Now) {
+        self.affected.retain(|_, at| now.instant().since(*at) < AFTER_OUTAGE);
+        self.in_zones.clear();
         let is_silent = |tracked: &Tracked| tracked.object.readiness == Readiness::Unknown;
-        if nodes.present().filter(|tracked| is_silent(tracked)).nth(2).is_none() {
+        if !nodes.present().any(is_silent) {
             return;
         }
-        let (mut cluster, mut zones) = (Tally::default(), BTreeMap::<_, Tally>::new());
+        let mut named = BTreeSet::new();
+        self.shared = nodes.present().filter_map(|it| it.id.clone()).filter(|id| !named.insert(id.clone())).collect();
+
+        let mut tallies = BTreeMap::<_, (Tally, Vec<u64>)>::new();
         for tracked in nodes.present() {
-            let zone = tracked.node.machine.zone().map(|zone| zones.entry(zone).or_default());
-            for tally in zone.into_iter().chain([&mut cluster]) {
+            let Some(facts) = tracked.id.as_ref().and_then(|id| Some(&link.heard(id, now)?.answer.facts)) else {
+                continue;
+            };
+            if !facts.state.as_ref().map_or(tracked.is_ready(), State::is_running) {
+                continue;
+            }
+            let (zone, pool, group) = (tracked.node.machine.zone(), facts.pool.as_deref(), facts.group.as_deref());
+            let scopes = [Some(Scope::Cluster), zone.map(Scope::Zone), pool.map(Scope::Pool), group.map(Scope::Group)];
+            for scope in scopes.into_iter().flatten() {
+                let (tally, members) = tallies.entry(scope).or_default();
                 tally.all += 1;
                 tally.silent += usize::from(is_silent(tracked));
+                members.push(tracked.serial);
             }
         }
-        self.in_cluster = cluster.is_outage().then_some(now).or(self.in_cluster);
-        self.in_zones
-            .extend(zones.into_iter().filter(|(_, tally)| tally.is_outage()).map(|(zone, _)| (zone.to_owned(), now)));
+        for (scope, (_, members)) in tallies.into_iter().filter(|(_, (tally, _))| tally.is_outage()) {
+            self.affected.extend(members.into_iter().map(|serial| (serial, now.instant())));
+            self.in_zones.extend(if let Scope::Zone(zone) = scope { Some(zone.to_owned()) } else { None });
+        }
     }
 
     pub fn is_in_zone_of(&self, tracked: &Tracked) -> bool {
-        tracked.node.machine.zone().is_some_and(|zone| self.in_zones.contains_key(zone))
+        tracked.node.machine.zone().is_some_and(|zone| self.in_zones.contains(zone))
     }
 
     pub fn is_around(&self, tracked: &Tracked) -> bool {
-        self.in_cluster.is_some() || self.is_in_zone_of(tracked)
+        self.affected.contains_key(&tracked.serial)
+    }
+
+    pub fn has_twin(&self, tracked: &Tracked) -> bool {
+        tracked.id.as_ref().is_some_and(|id| self.shared.contains(id))
     }
 
     pub fn note_renewal(&mut self, after: Option<Uptime>) {

@@ -74,7 +74,8 @@ impl From<NodeResource> for NodeView {
         let (annotations, finalizers) =
             (metadata.annotations.unwrap_or_default(), metadata.finalizers.unwrap_or_default());
         // In doubt, the owner has said no.
-        let is_set = |key| annotations.get(key).is_some_and(|value| value != "false");
+        let labels = metadata.labels.unwrap_or_default();
+        let is_set = |key| [&annotations, &labels].iter().any(|map| map.get(key).is_some_and(|value| value != "false"));
         let created_at = metadata.creation_timestamp.as_ref().map_or(Time::from_millis(0), time);
         let ready = status.conditions.iter().find(|condition| condition.r#type == "Ready");
         let readiness = match ready.map(|ready| ready.status.as_str()) {
@@ -116,7 +117,7 @@ impl From<NodeResource> for NodeView {
             is_cordoned: spec.unschedulable,
             is_not_to_be_disrupted: is_set(DO_NOT_DISRUPT),
             is_to_be_deleted: has_taint(TO_BE_DELETED),
-            is_initialized: metadata.labels.is_some_and(|labels| labels.contains_key(INITIALIZED)),
+            is_initialized: labels.contains_key(INITIALIZED),
             marks,
             room,
             kept: Kept {

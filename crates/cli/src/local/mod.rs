@@ -19,7 +19,7 @@ use axum::{
     serve::ListenerExt,
 };
 use rollcall_core::{
-    event::Home,
+    Home,
     repair::Policy,
     text::error_chain,
     web::{has_foreign_host, is_from_web_page},

@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use rollcall_core::{InstanceId, entry::Entry, event::Home, text::error_chain};
+use rollcall_core::{Home, InstanceId, entry::Entry, text::error_chain};
 use rollcall_service::{Service, ingest::IngestError};
 use serde_json::Value;
 

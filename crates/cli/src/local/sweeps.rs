@@ -5,8 +5,8 @@ use std::{sync::Arc, time::Duration};
 use anyhow::Result;
 use axum::{Json, Router, body::Bytes, routing::post};
 use rollcall_core::{
+    Home,
     api::parse_body,
-    event::Home,
     repair::Policy,
     schedule::{TICK, Trigger},
 };
@@ -61,7 +61,7 @@ pub(super) async fn start(
             "REPAIR_CLUSTERS is set: whoever can reach this API can have instances of {clusters} terminated"
         ));
     }
-    let repairs = routes::repair_router(service.clone(), policy, AwsFleet::new(&config));
+    let repairs = routes::repair_router(service.clone(), home.clone(), policy, AwsFleet::new(&config));
     Ok((repairs.route("/local/reconcile", handler), home))
 }
 

@@ -1,7 +1,7 @@
 //! Several stacks in one command.
 
 use axum::{Router, http::HeaderMap, routing::post};
-use rollcall_core::{Span, event::Home};
+use rollcall_core::{Home, Span};
 use rollcall_testkit::{Server, World, aws_environment, events, id};
 use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpSocket};

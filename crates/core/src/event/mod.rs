@@ -11,7 +11,7 @@ mod health;
 use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 
-use crate::{Cause, Clue, InstanceId, Observation, Time, history::Source, text::clip};
+use crate::{Cause, Clue, Home, InstanceId, Observation, Time, history::Source, text::clip};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Parsed {
@@ -30,20 +30,6 @@ pub enum EventError {
     Unrecognised,
     #[error("malformed {kind}: {problem}")]
     Malformed { kind: String, problem: String },
-}
-
-/// The account and region that a table describes. `None` accepts any.
-#[derive(Debug, Clone, Default)]
-pub struct Home {
-    pub account: Option<String>,
-    pub region: Option<String>,
-}
-
-impl Home {
-    fn excludes(&self, account: Option<&str>, region: Option<&str>) -> bool {
-        let differs = |own: &Option<String>, named| own.as_deref().zip(named).is_some_and(|(own, named)| own != named);
-        differs(&self.account, account) || differs(&self.region, region)
-    }
 }
 
 /// Reads the body of a queue message.

@@ -53,10 +53,10 @@ impl Budget {
     }
 
     /// Takes back a call that EC2 refused outright, or a protected instance would hold a place for ever.
-    pub fn refund(&mut self, Receipt { id, at, earlier }: Receipt) {
-        if self.calls.get(&id) == Some(&at) {
-            self.calls.remove(&id);
-            self.calls.extend(earlier.map(|earlier| (id, earlier)));
+    pub fn refund(&mut self, Receipt { id, at, earlier }: &Receipt) {
+        if self.calls.get(id) == Some(at) {
+            self.calls.remove(id);
+            self.calls.extend(earlier.map(|earlier| (id.clone(), earlier)));
         }
     }
 }

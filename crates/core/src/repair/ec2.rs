@@ -7,11 +7,13 @@ use crate::{
 
 /// An instance as EC2 describes it at the time of the request.
 #[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Target {
     pub state: State,
     /// The cluster that its tags give it to, unless they name several or only share it.
     pub owner: Option<String>,
+    pub group: Option<String>,
+    /// The processes that its group has suspended.
+    pub suspended: Vec<String>,
     /// An Auto Scaling group or a NodePool will replace it.
     pub has_replacement: bool,
     pub launched_at: Option<Time>,
@@ -20,18 +22,20 @@ pub struct Target {
 }
 
 impl Target {
-    /// An instance of which nothing else is known.
-    pub fn new(state: State) -> Self {
-        Self { state, owner: None, has_replacement: false, launched_at: None, zone: None, zone_id: None }
-    }
-
-    pub fn with_tags<'a>(self, mut tags: impl Iterator<Item = (&'a str, &'a str)> + Clone) -> Self {
-        // A managed node group's own tag is not among these: it stays on an instance that is detached.
-        let names_keeper = |key| key == "aws:autoscaling:groupName" || profile::NODE_POOL_TAGS.contains(&key);
+    /// An instance of which only its state and its tags are known.
+    pub fn new<'a>(state: State, tags: impl Iterator<Item = (&'a str, &'a str)> + Clone) -> Self {
+        let value_of = |wanted| tags.clone().find(|&(key, value)| key == wanted && !value.is_empty()).map(|tag| tag.1);
+        // A managed node group's own tag cannot serve: it stays on an instance that is detached.
+        let group = value_of("aws:autoscaling:groupName");
         Self {
+            state,
             owner: profile::sole_owner(tags.clone()).map(str::to_owned),
-            has_replacement: tags.any(|(key, value)| names_keeper(key) && !value.is_empty()),
-            ..self
+            group: group.map(str::to_owned),
+            suspended: Vec::new(),
+            has_replacement: group.or_else(|| profile::NODE_POOL_TAGS.into_iter().find_map(value_of)).is_some(),
+            launched_at: None,
+            zone: None,
+            zone_id: None,
         }
     }
 }

@@ -3,12 +3,14 @@
 //! The agent knows that a kubelet is silent; the stack knows the fleet. A request must pass
 //! [`Policy::check`] and then take its place in the cluster's [`Budget`]. Whatever is in doubt refuses.
 
+mod attempt;
 mod budget;
 mod ec2;
 mod policy;
 
 use crate::open_set::open_set;
 
+pub use attempt::{Attempt, Books, Sweeps};
 pub use budget::{Budget, Receipt};
 pub use ec2::{Target, Termination, Terminator};
 pub use policy::{Policy, PolicyError, Surroundings};
@@ -21,6 +23,7 @@ open_set! { growing
         UnknownInstance = "unknown_instance",
         OtherCluster = "other_cluster",
         NoReplacement = "no_replacement",
+        Suspended = "suspended",
         NotRunning = "not_running",
         AlreadyLeaving = "already_leaving",
         TooYoung = "too_young",
@@ -42,6 +45,7 @@ impl RepairRefusal {
             Self::UnknownInstance => "EC2 does not know the instance.",
             Self::OtherCluster => "The instance's tags do not give it to this cluster alone.",
             Self::NoReplacement => "No Auto Scaling group or NodePool would replace the instance.",
+            Self::Suspended => "The instance's group has suspended its launches, terminations or health checks.",
             Self::NotRunning => "The instance is not running.",
             Self::AlreadyLeaving => "The instance is already shutting down or terminated.",
             Self::TooYoung => "The instance is not known to have been launched over 10 minutes ago.",

@@ -3,13 +3,20 @@
 use std::collections::BTreeMap;
 
 use super::{RepairRefusal, Target};
-use crate::{Span, Time, text::clip};
+use crate::{
+    Span, Time,
+    api::{RepairReply, RepairRequest},
+    text::clip,
+};
 
 /// A younger machine may still be booting, and its replacement would likely hang in the same way.
 const YOUNGEST: Span = Span::minutes(10);
 
 /// Some types take 5 minutes to shut down in good order.
 const STUCK_AFTER: Span = Span::minutes(5);
+
+/// An owner who has suspended one of these wants the group's machines kept, or would get no other.
+const NEEDED_PROCESSES: [&str; 4] = ["Launch", "Terminate", "HealthCheck", "ReplaceUnhealthy"];
 
 const DEFAULT_PER_HOUR: u32 = 3;
 
@@ -75,6 +82,15 @@ impl Policy {
         self.clusters.iter().any(|name| name == cluster)
     }
 
+    /// The reply to a request that needs no look at an instance.
+    pub fn answer_at_once(&self, cluster: &str, request: &RepairRequest) -> Option<RepairReply> {
+        if self.covers(cluster) {
+            request.is_probe().then(RepairReply::allowed)
+        } else {
+            Some(RepairReply::refused(RepairRefusal::NotEnabled))
+        }
+    }
+
     /// Every guard but the budget. `target` is `None` if EC2 does not know the instance.
     pub fn check(
         &self,
@@ -98,6 +114,7 @@ impl Policy {
             require(target.state.is_running(), Refusal::NotRunning)?;
         }
         require(target.has_replacement, Refusal::NoReplacement)?;
+        require(!target.suspended.iter().any(|process| NEEDED_PROCESSES.contains(&&**process)), Refusal::Suspended)?;
         require(has_lasted(target.launched_at, YOUNGEST), Refusal::TooYoung)?;
         require(around.is_zone_fresh, Refusal::ZoneStale)?;
         require(!around.is_zone_shifted, Refusal::ZoneShifted)?;

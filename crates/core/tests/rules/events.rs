@@ -3,8 +3,8 @@
 use std::{collections::BTreeSet, fs, path::PathBuf};
 
 use rollcall_core::{
-    Facts, Reason,
-    event::{Home, Parsed, parse, parse_text},
+    Facts, Home, Reason,
+    event::{Parsed, parse, parse_text},
 };
 use serde_json::{Value, json};
 

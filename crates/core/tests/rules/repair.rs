@@ -32,7 +32,7 @@ proptest! {
                 Err(_) => {}
             }
             if refunds && !refused.is_empty() {
-                budget.refund(refused.remove(0));
+                budget.refund(&refused.remove(0));
             }
             let recent: BTreeSet<_> = terminated.iter().filter(|(at, _)| now.since(*at) <= Span::hours(1)).map(|(_, id)| id).collect();
             prop_assert!(recent.len() <= PER_HOUR as usize);

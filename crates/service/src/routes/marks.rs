@@ -2,11 +2,10 @@
 
 use axum::{
     Extension, Json,
-    body::Body,
-    extract::{Path, State, rejection::PathRejection},
+    extract::{Path, Request, State, rejection::PathRejection},
 };
 use rollcall_core::{
-    Answer, Clue, InstanceId, Observation, Span,
+    Answer, Clue, IdError, InstanceId, Observation, Span,
     api::{MAX_MARKER_CHARS, MarkAnswer, MarkRequest, MarksReply, Refusal},
     entry::{Effect, Guard, Proposal},
     history::Source,
@@ -14,20 +13,20 @@ use rollcall_core::{
 use rollcall_table::TableError;
 
 use super::{
-    Caller,
-    problem::{ApiError, Failures, check_id_count, cluster_in, read_request},
+    Api, Caller,
+    problem::{ApiError, Failures, check_id_count, cluster_in, read_write_request},
 };
-use crate::{Service, batch::Batch};
+use crate::batch::Batch;
 
 /// Marks instances as leaving. Repeating a request is safe.
 #[utoipa::path(post, path = "/v1/marks", tag = "marks", request_body = MarkRequest,
     responses((status = 200, description = "Every later read by ID sees the marks", body = MarksReply), Failures))]
 pub(super) async fn mark(
-    State(service): State<Service>,
+    State(api): State<Api>,
     caller: Option<Extension<Caller>>,
-    body: Body,
+    request: Request,
 ) -> Result<Json<MarksReply>, ApiError> {
-    write_marks(&service, read_request(body).await?, caller, None).await
+    write_marks(&api, read_write_request(request).await?, caller, None).await
 }
 
 /// Marks instances as leaving, except those known to belong to another cluster.
@@ -35,17 +34,17 @@ pub(super) async fn mark(
     params(("cluster" = String, Path, description = "The caller's own cluster")),
     responses((status = 200, description = "Every later read by ID sees the marks", body = MarksReply), Failures))]
 pub(super) async fn mark_in_cluster(
-    State(service): State<Service>,
+    State(api): State<Api>,
     cluster: Result<Path<String>, PathRejection>,
     caller: Option<Extension<Caller>>,
-    body: Body,
+    request: Request,
 ) -> Result<Json<MarksReply>, ApiError> {
     let cluster = cluster_in(cluster)?;
-    write_marks(&service, read_request(body).await?, caller, Some(Guard::Cluster(cluster))).await
+    write_marks(&api, read_write_request(request).await?, caller, Some(Guard::Cluster(cluster))).await
 }
 
 async fn write_marks(
-    service: &Service,
+    Api { service, home, .. }: &Api,
     request: MarkRequest,
     caller: Option<Extension<Caller>>,
     guard: Option<Guard>,
@@ -72,7 +71,10 @@ async fn write_marks(
         signature.clone().map(add);
         (ticket, id)
     };
-    let tickets: Vec<_> = ids.iter().map(|asked| asked.parse().map(&mut add)).collect();
+    let local = |asked: &String| {
+        asked.parse().and_then(|id| if home.excludes_arn(asked) { Err(IdError::Invalid) } else { Ok(id) })
+    };
+    let tickets: Vec<_> = ids.iter().map(|asked| local(asked).map(&mut add)).collect();
     let (written, times) = tokio::join!(batch.write(service), service.table.sweep_times());
 
     let mut answers = Vec::with_capacity(ids.len());

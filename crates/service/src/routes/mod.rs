@@ -19,7 +19,7 @@ use axum::{
     response::{IntoResponse, Response},
     routing::get,
 };
-use rollcall_core::{event::Home, text::clip};
+use rollcall_core::{Home, text::clip};
 use utoipa::openapi::{
     InfoBuilder, License, OpenApi, SecurityRequirement,
     security::{ApiKey, ApiKeyValue, SecurityScheme},

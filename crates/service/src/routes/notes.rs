@@ -2,8 +2,7 @@
 
 use axum::{
     Json,
-    body::Body,
-    extract::{Path, State, rejection::PathRejection},
+    extract::{Path, Request, State, rejection::PathRejection},
 };
 use rollcall_core::{
     Observation,
@@ -12,20 +11,23 @@ use rollcall_core::{
 };
 use rollcall_table::TableError;
 
-use super::problem::{ApiError, Failures, Kind, cluster_in, read_request};
-use crate::{Service, batch::Batch};
+use super::{
+    Api,
+    problem::{ApiError, Failures, Kind, cluster_in, read_write_request},
+};
+use crate::batch::Batch;
 
 /// Records Nodes' names, and why Karpenter is removing them. Repeating a request is safe.
 #[utoipa::path(post, path = "/v1/clusters/{cluster}/notes", tag = "notes", request_body = NotesRequest,
     params(("cluster" = String, Path, description = "The caller's own cluster")),
     responses((status = 200, description = "Notes on another cluster's instances are left out", body = NotesReply), Failures))]
 pub(super) async fn note(
-    State(service): State<Service>,
+    State(Api { service, home, .. }): State<Api>,
     cluster: Result<Path<String>, PathRejection>,
-    body: Body,
+    request: Request,
 ) -> Result<Json<NotesReply>, ApiError> {
     let guard = Guard::Cluster(cluster_in(cluster)?);
-    let NotesRequest { notes, .. } = read_request(body).await?;
+    let NotesRequest { notes, .. } = read_write_request(request).await?;
     check(&notes)?;
 
     let (at, mut batch) = (service.table.now(), Batch::default());
@@ -33,7 +35,7 @@ pub(super) async fn note(
         let observation = Observation::Noted { at, node_name, cause: cause.filter(|cause| cause.is_karpenters()) };
         Some(batch.add(id.parse().ok()?, Proposal { observation, guard: Some(guard.clone()) }))
     };
-    let tickets: Vec<_> = notes.into_iter().filter_map(add).collect();
+    let tickets: Vec<_> = notes.into_iter().filter(|note| !home.excludes_arn(&note.id)).filter_map(add).collect();
     let (written, mut noted) = (batch.write(&service).await, 0);
     for ticket in tickets {
         match written.get(ticket) {

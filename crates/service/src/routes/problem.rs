@@ -6,7 +6,7 @@ use axum::{
     Json,
     body::Body,
     extract::{
-        Path,
+        Path, Request,
         rejection::{PathRejection, QueryRejection},
     },
     http::{Method, StatusCode, Uri, header::CONTENT_TYPE},
@@ -163,6 +163,18 @@ pub async fn read_body<T: DeserializeOwned>(body: Body, limit: usize) -> Result<
 
 pub(super) async fn read_request<T: DeserializeOwned>(body: Body) -> Result<T, ApiError> {
     read_body(body, MAX_BODY_BYTES).await
+}
+
+/// A write takes all of its request from its body. An option that was overlooked, such as `?dry_run=true`, must
+/// not leave the write to go ahead.
+pub(super) async fn read_write_request<T: DeserializeOwned>(request: Request) -> Result<T, ApiError> {
+    if let Some(query) = request.uri().query().filter(|query| !query.is_empty()) {
+        return Err(ApiError::bad_request(format!(
+            "this route takes no query; put {:?} in the body",
+            clip(query, 100)
+        )));
+    }
+    read_request(request.into_body()).await
 }
 
 pub(super) fn cluster_in(path: Result<Path<String>, PathRejection>) -> Result<String, ApiError> {

@@ -1,24 +1,24 @@
 //! A cluster's request to terminate an instance. Only a router that is given a [`Terminator`] can grant one.
 
-use std::sync::Arc;
+use std::{fmt::Display, sync::Arc};
 
 use axum::{
     Extension, Json, Router,
-    body::Body,
-    extract::{Path, rejection::PathRejection},
+    extract::{Path, Request, rejection::PathRejection},
     routing::post,
 };
 use rollcall_core::{
+    Home,
     api::{RepairRefusal, RepairReply, RepairRequest},
-    repair::{Policy, Terminator},
+    repair::{Attempt, Policy, Terminator},
     text::clip,
 };
 
 use super::{
     Caller,
-    problem::{ApiError, Failures, Kind, cluster_in, read_request, wrong_method},
+    problem::{ApiError, Failures, Kind, cluster_in, read_write_request, wrong_method},
 };
-use crate::{Service, repair::Repair};
+use crate::{Service, metrics::Metric};
 
 /// Asks for one instance's termination. Repeating a request is safe, and costs no more of the budget.
 #[utoipa::path(post, path = "/v1/clusters/{cluster}/repairs", tag = "repairs", request_body = RepairRequest,
@@ -26,32 +26,62 @@ use crate::{Service, repair::Repair};
     responses((status = 200, description = "That it was done, or why not", body = RepairReply), Failures))]
 pub(super) async fn repair(
     cluster: Result<Path<String>, PathRejection>,
-    body: Body,
+    request: Request,
 ) -> Result<Json<RepairReply>, ApiError> {
     cluster_in(cluster)?;
-    read_request::<RepairRequest>(body).await?;
+    read_write_request::<RepairRequest>(request).await?;
     Ok(Json(RepairReply::refused(RepairRefusal::NotEnabled)))
 }
 
 /// The repair route alone, served by `ec2` for the clusters that `policy` names.
-pub fn repair_router(service: Service, policy: Policy, ec2: impl Terminator + 'static) -> Router {
-    let shared = Arc::new((service, policy, ec2));
-    let handler = async move |cluster, caller: Option<Extension<Caller>>, body| {
-        let (cluster, request) = (cluster_in(cluster)?, read_request::<RepairRequest>(body).await?);
-        if !shared.1.covers(&cluster) {
-            return Ok(Json(RepairReply::refused(RepairRefusal::NotEnabled)));
-        }
-        if request.is_probe() {
-            return Ok(Json(RepairReply::allowed()));
-        }
-        let invalid = |error| ApiError::new(Kind::InvalidId, format!("id: {:?}: {error}", clip(&request.id, 100)));
-        let id = request.id.parse().map_err(invalid)?;
+pub fn repair_router(service: Service, home: Home, policy: Policy, ec2: impl Terminator + 'static) -> Router {
+    let route = Arc::new(Route { service, home, policy, ec2 });
+    let handler = async move |cluster, caller: Option<Extension<Caller>>, request| {
+        let (cluster, request) = (cluster_in(cluster)?, read_write_request::<RepairRequest>(request).await?);
+        let caller = caller.map(|caller| caller.clipped());
         // A task of its own, so that a caller hanging up cannot stop it between the call and its record.
-        let task = tokio::spawn(async move {
-            let ((service, policy, ec2), caller) = (&*shared, caller.map(|caller| caller.clipped()));
-            Repair { service, policy, ec2, cluster: &cluster, id: &id, caller, request: &request }.run().await
-        });
-        Ok::<_, ApiError>(Json(task.await.expect("a repair is never cancelled, and does not panic")?))
+        let task = tokio::spawn(async move { route.serve(&cluster, caller.as_deref(), &request).await });
+        task.await.expect("a repair is never cancelled, and does not panic").map(Json)
     };
     Router::new().route("/v1/clusters/{cluster}/repairs", post(handler)).method_not_allowed_fallback(wrong_method)
+}
+
+struct Route<T> {
+    service: Service,
+    home: Home,
+    policy: Policy,
+    ec2: T,
+}
+
+impl<T: Terminator> Route<T> {
+    async fn serve(
+        &self,
+        cluster: &str,
+        caller: Option<&str>,
+        request: &RepairRequest,
+    ) -> Result<RepairReply, ApiError> {
+        let Self { service, home, policy, ec2 } = self;
+        if let Some(reply) = policy.answer_at_once(cluster, request) {
+            return Ok(reply);
+        }
+        let invalid =
+            |why: &dyn Display| ApiError::new(Kind::InvalidId, format!("id: {:?}: {why}", clip(&request.id, 100)));
+        let id = &request.id.parse().map_err(|error| invalid(&error))?;
+        if home.excludes_arn(&request.id) || home.excludes_zone(&request.id) {
+            return Err(invalid(&"names another account or region than this stack's"));
+        }
+        let reads_shifts = service.settings.zonal_shift;
+        let reply = Attempt { books: service, ec2, policy, reads_shifts, cluster, id, caller, request }.run().await?;
+        if !request.dry_run {
+            let outcome = match reply.refused {
+                None => "terminated",
+                Some(RepairRefusal::Denied | RepairRefusal::Ec2Failed) => "failed",
+                Some(_) => "refused",
+            };
+            let refused = reply.refused.map(RepairRefusal::label);
+            tracing::info!(%id, cluster, caller, outcome, refused, "repair asked for");
+            service.metrics.emit(service.table.now(), Metric::Repairs(outcome), &[1]);
+        }
+        Ok(reply)
+    }
 }

@@ -28,20 +28,25 @@ pub(super) fn handle(account: &Account, action: &str, request: &Request) -> Resu
         instances(&page) + &next
     } else {
         let limit = request.limit("MaxRecords", 100)?.unwrap_or(50);
+        let named = request.list("AutoScalingGroupNames.member.");
+        groups.retain(|name, _| named.is_empty() || named.contains(name));
         let (page, next) = account.page(groups.iter(), request, limit, "NextToken");
-        let page: Vec<String> = page.into_iter().map(|(name, group)| describe(name, group)).collect();
+        let page: Vec<String> = page.into_iter().map(|(name, group)| describe(account, name, group)).collect();
         format!("<AutoScalingGroups>{}</AutoScalingGroups>{next}", page.concat())
     };
     Ok(format!("<{action}Result>{body}</{action}Result>"))
 }
 
-fn describe(name: &str, group: &Group) -> String {
+fn describe(account: &Account, name: &str, group: &Group) -> String {
     let pool = if group.pooled.is_empty() {
         ""
     } else {
         "<WarmPoolConfiguration><MinSize>1</MinSize></WarmPoolConfiguration>"
     };
-    format!("<member>{}{}{pool}</member>", element("AutoScalingGroupName", name), instances(&group.serving))
+    let process = |process| format!("<member>{}</member>", element("ProcessName", process));
+    let suspended: String = account.suspended.get(name).into_iter().flatten().map(process).collect();
+    let (name, instances) = (element("AutoScalingGroupName", name), instances(&group.serving));
+    format!("<member>{name}{instances}{pool}<SuspendedProcesses>{suspended}</SuspendedProcesses></member>")
 }
 
 fn instances(members: &[Member]) -> String {

@@ -62,6 +62,8 @@ pub struct Account {
     pub instances: BTreeMap<String, Instance>,
     /// Each member's group and lifecycle state, by instance ID.
     pub members: BTreeMap<String, (String, &'static str)>,
+    /// The processes that each group has suspended.
+    pub suspended: BTreeMap<String, Vec<String>>,
     pub subnets: Vec<Subnet>,
     pub security_groups: Vec<SecurityGroup>,
     /// Zone IDs under a manual shift, and under an autoshift.
