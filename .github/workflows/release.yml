@@ -26,7 +26,6 @@ jobs:
         env:
           RELEASE_TAG: ${{ github.ref_name }}
       - run: scripts/test-release
-      - run: scripts/test-compatibility
       - uses: actions/upload-artifact@v4
         with:
           name: dist

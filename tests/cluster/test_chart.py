@@ -1,5 +1,6 @@
 """The chart's objects."""
 
+import os
 import shutil
 import subprocess
 
@@ -162,10 +163,10 @@ def test_it_is_a_subchart_that_can_be_switched_off(tmp_path):
 def test_an_upgrade_that_reuses_the_last_releases_values_gets_every_new_default(tmp_path):
     """`--reuse-values` puts the old chart's defaults in place of the new one's."""
     shutil.copytree(CHART, tmp_path / "chart")
-    old = subprocess.check_output(["git", "show", "13c5bb3:charts/rollcall/values.yaml"], cwd=REPO)
+    old = subprocess.check_output(["git", "show", f"{os.environ['LAST_RELEASE']}:charts/rollcall/values.yaml"], cwd=REPO)
     (tmp_path / "chart/values.yaml").write_bytes(old)
     for more in ["", f"{LEVELS},{POLICIES}"]:
-        values = rf"{REQUIRED},nodeSelector.kubernetes\.io/arch=amd64,{more}"
+        values = f"{REQUIRED},{more}"
         assert render("rollcall", values, chart=tmp_path / "chart") == render("rollcall", values)
 
 

@@ -95,7 +95,11 @@ impl Fleet for SlowFleet<'_> {
 async fn slow_run(world: &World, delay: Span) -> Report {
     world.advance(Span::minutes(1));
     let fleet = SlowFleet { world, delay, elapsed: Span::ZERO.into() };
-    world.service.reconcile(&fleet, Trigger { tick: false, force: true }, Duration::from_hours(1)).await.report
+    world
+        .service
+        .reconcile(&<_>::default(), &fleet, Trigger { tick: false, force: true }, Duration::from_hours(1))
+        .await
+        .report
 }
 
 /// Instances `0..=last`, all in one zone.

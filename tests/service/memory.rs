@@ -33,7 +33,9 @@ async fn reads_everything(world: &World) -> bool {
 async fn tick_elsewhere(world: &World) {
     world.advance(Span::minutes(1));
     let tick = Trigger { tick: true, force: false };
-    assert!(world.service.reconcile(&world.fleet, tick, Duration::from_mins(10)).await.report.complete);
+    assert!(
+        world.service.reconcile(&<_>::default(), &world.fleet, tick, Duration::from_mins(10)).await.report.complete
+    );
 }
 
 #[tokio::test]

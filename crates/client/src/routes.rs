@@ -62,10 +62,10 @@ impl Client {
         let mut noted = 0;
         for notes in batches(&request.notes, MAX_NOTES) {
             let reply: NotesReply =
-                self.post(&["clusters", cluster, "notes"], &NotesRequest::new(notes.to_vec())).await?;
+                self.post(&["clusters", cluster, "notes"], &NotesRequest { notes: notes.to_vec() }).await?;
             noted += reply.noted;
         }
-        Ok(NotesReply::new(noted))
+        Ok(NotesReply { noted })
     }
 
     pub async fn history(&self, id: &InstanceId) -> Result<HistoryReply, Error> {

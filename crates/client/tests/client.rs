@@ -1,6 +1,7 @@
 //! The client and the follower against the real service.
 
-use rollcall_client::{AwsOptions, Client, Follower, Next};
+use rollcall_client::{AwsOptions, Client};
+use rollcall_core::follower::{Follower, Next};
 use rollcall_core::{InstanceId, Reason, Span};
 use rollcall_testkit::{World, id};
 

@@ -86,7 +86,7 @@ impl Cause {
     }
 
     /// From the same code, for an instance that is stopping or stopped.
-    pub fn from_stop_reason(code: &str) -> Option<Self> {
+    pub(crate) fn from_stop_reason(code: &str) -> Option<Self> {
         Self::from_state_reason(code).map(|cause| if cause == Self::TerminateCall { Self::StopCall } else { cause })
     }
 
@@ -97,7 +97,7 @@ impl Cause {
 
     /// From the `Cause` of an Auto Scaling activity, which is prose. AWS publishes no list of these, so the
     /// history keeps the text too.
-    pub fn from_activity(text: &str) -> Option<Self> {
+    pub(crate) fn from_activity(text: &str) -> Option<Self> {
         const PHRASES: [(&str, Option<Cause>); 19] = [
             // The group only noticed that something else had ended the instance.
             ("been terminated or stopped", None),

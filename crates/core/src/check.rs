@@ -4,7 +4,6 @@ use crate::open_set::open_set;
 
 open_set! { growing
     /// A status check. One that fails is never proof of death: automatic recovery can bring the machine back.
-    #[non_exhaustive]
     pub enum Check {
         /// The host beneath the instance.
         System = "system",

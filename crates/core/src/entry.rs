@@ -52,10 +52,6 @@ pub struct Proposal {
     pub guard: Option<Guard>,
 }
 
-/// The first release's name for a [`Proposal`].
-#[deprecated(note = "use `Proposal`")]
-pub type Change = Proposal;
-
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Guard {
     /// Nothing has been written since this version.

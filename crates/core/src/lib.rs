@@ -47,7 +47,7 @@ mod state;
 pub mod sweep;
 pub mod text;
 pub mod time;
-#[doc(hidden)]
+mod uptime;
 pub mod web;
 mod wildcard;
 
@@ -66,3 +66,4 @@ pub use record::Record;
 pub use settings::Settings;
 pub use state::{Lifecycle, State};
 pub use time::{Span, Time};
+pub use uptime::Uptime;

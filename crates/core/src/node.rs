@@ -17,10 +17,6 @@ pub struct NodeSummary {
     pub not_ready_since: Option<Time>,
 }
 
-/// Version 0.2's name for a [`NodeSummary`].
-#[deprecated(note = "use `NodeSummary`")]
-pub type Node = NodeSummary;
-
 open_set! { growing
     /// The weaker evidence on which a Node's instance is thought to be gone.
     pub enum Suspicion {

@@ -29,8 +29,8 @@ impl fmt::Display for UnknownName {
 
 /// Declares an enum that is written as text, with an `Other` variant for any text that it does not list.
 ///
-/// `sealed` puts the list in the API document as a promise: clients of the first release fail on any
-/// other value, so the service never sends one. `growing` lists the values as examples.
+/// `sealed` puts the list in the API document as a promise that the service sends no other value.
+/// `growing` lists the values as examples.
 macro_rules! open_set {
     (
         $promise:ident $(#[$meta:meta])*

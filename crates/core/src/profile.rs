@@ -83,7 +83,7 @@ impl Profile {
 }
 
 /// The cluster that an instance's tags name. Where they disagree, the tag that EKS controls wins.
-pub fn cluster_from_tags<'a>(tags: impl IntoIterator<Item = (&'a str, &'a str)>) -> Option<&'a str> {
+pub(crate) fn cluster_from_tags<'a>(tags: impl IntoIterator<Item = (&'a str, &'a str)>) -> Option<&'a str> {
     tags.into_iter().filter_map(cluster_in_tag).min().map(|(_, name)| name)
 }
 

@@ -3,7 +3,6 @@
 use crate::{Cause, Check, Facts, Reason, State, check, open_set::open_set};
 
 open_set! { growing
-    #[non_exhaustive]
     pub enum SilenceKind {
         Running = "running",
         Impaired = "impaired",
@@ -14,7 +13,6 @@ open_set! { growing
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Silence {
     pub kind: SilenceKind,
     /// What has happened, and what to do next. For people; its wording may change.

@@ -57,7 +57,7 @@ impl Lifecycle {
     }
 
     /// Its group would launch nothing in its place.
-    pub fn is_set_aside(&self) -> bool {
+    pub(crate) fn is_set_aside(&self) -> bool {
         self.is_warmed() || self.0.ends_with("Standby") || self.0.starts_with("Detach")
     }
 

@@ -135,8 +135,17 @@ impl Span {
         Self(count as i64 * 3_600_000)
     }
 
+    pub(crate) fn from_millis(millis: i64) -> Self {
+        Self(millis.max(0))
+    }
+
     pub fn millis(self) -> i64 {
         self.0
+    }
+
+    /// Without its fraction of a second.
+    pub fn whole_seconds(self) -> Self {
+        self / 1000 * 1000
     }
 }
 

@@ -67,7 +67,6 @@ impl Problems {
     }
 
     /// Counts `topic` as a problem, silently, until it is next reported.
-    #[doc(hidden)]
     pub fn await_check(&self, topic: &'static str) {
         self.lock().entry(topic).or_insert(Problem::NotCheckedYet);
     }

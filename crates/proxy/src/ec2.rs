@@ -101,7 +101,7 @@ fn configured_endpoint(config: &SdkConfig) -> Option<String> {
 
 /// EC2's own endpoint, with the FIPS and dual-stack settings. EC2's SDK is too large to link for this,
 /// but STS names its hosts by the same rules in every partition.
-pub async fn regional_endpoint(config: &SdkConfig) -> Result<String> {
+async fn regional_endpoint(config: &SdkConfig) -> Result<String> {
     let parameters = Params::builder()
         .set_region(config.region().map(ToString::to_string))
         .set_use_fips(config.use_fips())
@@ -109,4 +109,28 @@ pub async fn regional_endpoint(config: &SdkConfig) -> Result<String> {
         .build()?;
     let sts = DefaultResolver::new().resolve_endpoint(&parameters).await.map_err(|error| anyhow::anyhow!(error));
     Ok(sts.context("cannot work out EC2's endpoint")?.url().replacen("://sts", "://ec2", 1))
+}
+
+#[cfg(test)]
+mod tests {
+    use aws_config::Region;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn each_partition_and_variant_has_the_host_that_ec2s_sdk_uses() {
+        for (region, fips, dual_stack, host) in [
+            ("us-east-1", false, false, "ec2.us-east-1.amazonaws.com"),
+            ("us-east-1", true, false, "ec2-fips.us-east-1.amazonaws.com"),
+            ("us-west-2", false, true, "ec2.us-west-2.api.aws"),
+            ("us-west-2", true, true, "ec2-fips.us-west-2.api.aws"),
+            ("cn-north-1", false, false, "ec2.cn-north-1.amazonaws.com.cn"),
+            ("us-gov-west-1", true, false, "ec2.us-gov-west-1.amazonaws.com"),
+            ("us-iso-east-1", false, false, "ec2.us-iso-east-1.c2s.ic.gov"),
+        ] {
+            let config =
+                SdkConfig::builder().region(Region::new(region)).use_fips(fips).use_dual_stack(dual_stack).build();
+            assert_eq!(regional_endpoint(&config).await.unwrap(), format!("https://{host}"));
+        }
+    }
 }

@@ -2,7 +2,7 @@
 //!
 //! A wrong reply is drift, and Karpenter replaces nodes for it. So Rollcall's shared cache is only ever
 //! used to say "nothing has changed": every reply is one that EC2 itself gave, with its counts of free
-//! addresses brought up to date. [`Replies`] holds that rule, and does no I/O. Everything else passes through.
+//! addresses brought up to date. `replies` holds that rule, and does no I/O. Everything else passes through.
 
 mod budget;
 mod ec2;
@@ -16,9 +16,5 @@ mod selection;
 mod server;
 mod snapshots;
 
-pub use ec2::regional_endpoint;
 pub use options::Options;
-pub use query::{Kind, Query};
-pub use replies::{Miss, Replies, Snapshot};
 pub use run::run;
-pub use selection::Selection;

@@ -6,7 +6,7 @@ use prometheus_client::{
 };
 use rollcall_process::register;
 
-use crate::Miss;
+use crate::replies::Miss;
 
 /// The calls that Karpenter makes most. Any other counts as `other`.
 const ACTIONS: [&str; 12] = [

@@ -9,7 +9,7 @@ use std::{
 use rollcall_core::network::{SecurityGroup, Subnet, Tags};
 use roxmltree::{Document, Node};
 
-use crate::Kind;
+use crate::query::Kind;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Selection {

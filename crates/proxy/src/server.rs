@@ -14,18 +14,19 @@ use axum::{
 use futures::{Stream, StreamExt, stream};
 use http_body_util::LengthLimitError;
 use rollcall_core::{
-    Span,
+    Span, Uptime,
     web::{has_foreign_host, is_from_web_page},
 };
 use tokio::time::timeout;
 
 use crate::{
-    Query, Replies,
     budget::{Budget, Room, STALL_TIME},
     ec2::{Ec2, VIA, end_to_end, unreachable},
     error::Ec2Error,
     metrics::Metrics,
+    query::Query,
     replies::MAX_REPLY_BYTES,
+    replies::Replies,
 };
 
 /// Far more than a `CreateFleet` with every instance type in every zone.
@@ -55,8 +56,8 @@ impl Proxy {
         Self { ec2, metrics, region, replies: Mutex::default(), for_requests, for_replies, started: Instant::now() }
     }
 
-    pub fn now(&self) -> Span {
-        self.started.elapsed().into()
+    pub fn now(&self) -> Uptime {
+        Uptime::START + self.started.elapsed().into()
     }
 
     pub fn replies(&self) -> MutexGuard<'_, Replies> {

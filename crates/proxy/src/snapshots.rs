@@ -5,11 +5,16 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use aws_config::SdkConfig;
 use rollcall_client::{AwsOptions, Client, Error};
-use rollcall_core::{Settings, Span, text::error_chain};
+use rollcall_core::{Settings, Span, Uptime, text::error_chain};
 use rollcall_process::Problems;
 use tokio::time::{sleep, timeout};
 
-use crate::{Kind, Query, Selection, Snapshot, server::Proxy};
+use crate::{
+    query::{Kind, Query},
+    replies::Snapshot,
+    selection::Selection,
+    server::Proxy,
+};
 
 const TICK: Duration = Duration::from_millis(250);
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -59,7 +64,7 @@ async fn follow(
         proxy.metrics.is_using_rollcall.set(1);
 
         let (settings, checked_at) = (status.parsed_settings(), proxy.now());
-        while proxy.now() - checked_at < STATUS_INTERVAL {
+        while proxy.now().since(checked_at) < STATUS_INTERVAL {
             let due = proxy.replies().due(proxy.now());
             for query in due {
                 let snapshot = snapshot(&client, &query, &settings, proxy.now()).await?;
@@ -87,7 +92,7 @@ async fn snapshot(
     client: &Client,
     query: &Query,
     settings: &Settings,
-    sent_at: Span,
+    sent_at: Uptime,
 ) -> Result<Option<Snapshot>, Error> {
     let selected = match query.kind {
         Kind::Subnets => client.subnets(&query.selector).await.map(|reply| {

@@ -46,13 +46,8 @@ pub enum FeedError {
 }
 
 impl Table {
-    /// The instances that changed after `cursor`, in a cluster or in no known one.
-    pub async fn changes(&self, cursor: Option<FeedCursor>, cluster: Option<&str>) -> Result<FeedPage, FeedError> {
-        self.changes_for(cursor, Audience { cluster, wants_untagged: true }).await
-    }
-
     /// The instances that changed after `cursor`. Without one, none, and a cursor for now.
-    pub async fn changes_for(&self, cursor: Option<FeedCursor>, audience: Audience<'_>) -> Result<FeedPage, FeedError> {
+    pub async fn changes(&self, cursor: Option<FeedCursor>, audience: Audience<'_>) -> Result<FeedPage, FeedError> {
         let issued_at = self.now();
         if cursor.is_some_and(|cursor| cursor.is_expired(issued_at)) {
             return Err(FeedError::Expired);

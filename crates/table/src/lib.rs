@@ -50,17 +50,8 @@ pub use jobs::Job;
 pub use lane::Audience;
 pub use list::{ListError, Page};
 pub use read::Entries;
-pub use retry::unmetered_retries;
 pub use snapshot::SnapshotPointer;
 pub use update::Updated;
-
-/// The first release's name for a [`FeedPage`].
-#[deprecated(note = "use `FeedPage`")]
-pub type Changes = FeedPage;
-
-/// The earlier releases' name for a [`SnapshotPointer`].
-#[deprecated(note = "use `SnapshotPointer`")]
-pub type Snapshot = SnapshotPointer;
 
 /// A handle to the table. Clones share a connection pool.
 #[derive(Clone)]
@@ -78,7 +69,8 @@ impl Table {
             .operation_attempt_timeout(Duration::from_secs(4))
             .operation_timeout(Duration::from_secs(10));
         let retries = RetryConfig::standard().with_max_attempts(4).with_initial_backoff(Duration::from_millis(50));
-        let config = config.timeout_config(timeouts.build()).retry_config(retries).retry_partition(unmetered_retries());
+        let config =
+            config.timeout_config(timeouts.build()).retry_config(retries).retry_partition(retry::unmetered_retries());
         Self {
             client: Client::from_conf(config.build()),
             name: name.into(),

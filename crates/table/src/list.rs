@@ -1,7 +1,5 @@
 //! Listing instances through the index, which leaves out histories and keeps tombstones apart.
 
-use std::collections::BTreeMap;
-
 use futures::{StreamExt, TryStreamExt, stream};
 use rollcall_core::{
     InstanceId, Reason, Record,
@@ -37,12 +35,6 @@ pub enum ListError {
 }
 
 impl Table {
-    /// Every live entry that can be read.
-    #[doc(hidden)]
-    pub async fn live_entries(&self) -> Result<BTreeMap<InstanceId, Entry>, TableError> {
-        Ok(self.live().await?.by_id)
-    }
-
     /// Every live entry. The cost does not grow with the tombstones.
     pub async fn live(&self) -> Result<Entries, TableError> {
         let read =

@@ -131,7 +131,7 @@ async fn five_thousand_events_at_once_make_no_call_to_ec2() {
         Lambda::start(lambda::command(PROGRAM, world.table.url()).env("AWS_ENDPOINT_URL", world.aws.url())).await;
     let reply = function.invoke(&events::states(0..5000, "shutting-down", world.now())).await.unwrap();
     assert!(events::failures(&reply).is_empty());
-    assert_eq!(world.service.table.live_entries().await.unwrap().len(), 5000);
+    assert_eq!(world.service.table.live().await.unwrap().by_id.len(), 5000);
     assert_eq!(world.account().calls, [].into());
 }
 

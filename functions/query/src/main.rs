@@ -9,5 +9,5 @@ use rollcall_service::{
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), lambda_http::Error> {
     let Function { service, home, .. } = Function::start().await;
-    rollcall_query::serve(routes::router_at(service, home).layer(Extension(repair_policy_from_env()?))).await
+    rollcall_query::serve(routes::router(service, home).layer(Extension(repair_policy_from_env()?))).await
 }

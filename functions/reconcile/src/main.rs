@@ -13,7 +13,7 @@ async fn main() -> Result<(), Error> {
     let Function { service, aws, .. } = &Function::start().await;
     let (fleet, recall) = (&AwsFleet::new(aws), &Recall::default());
     lambda_runtime::run(service_fn(|event: LambdaEvent<Trigger>| async move {
-        Ok::<_, Error>(service.reconcile_with(recall, fleet, event.payload, time_left(event.context.deadline)).await)
+        Ok::<_, Error>(service.reconcile(recall, fleet, event.payload, time_left(event.context.deadline)).await)
     }))
     .await
 }

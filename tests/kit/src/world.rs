@@ -77,7 +77,7 @@ impl World {
         };
         let policy = Policy::new(vec![REPAIRED.to_owned()], Policy::default().per_hour);
         let repairs = routes::repair_router(service.clone(), home(), policy, AwsFleet::new(&config));
-        let api = Server::start(repairs.fallback_service(routes::router_at(service.clone(), home()))).await;
+        let api = Server::start(repairs.fallback_service(routes::router(service.clone(), home()))).await;
         Self {
             service,
             api,
@@ -128,7 +128,7 @@ impl World {
     }
 
     pub async fn reconcile_within(&self, trigger: Trigger, time_left: Duration) -> Reconciled {
-        self.service.reconcile_with(&self.recall, &self.fleet, trigger, time_left).await
+        self.service.reconcile(&self.recall, &self.fleet, trigger, time_left).await
     }
 
     pub async fn reconcile(&self, trigger: Trigger) -> Reconciled {

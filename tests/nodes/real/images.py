@@ -41,7 +41,7 @@ def busybox(folder: Path) -> Path:
 
 
 def last_agent(folder: Path) -> Path:
-    program = LAST_RELEASE / "bin/rollcall-agent"
+    program = LAST_RELEASE / "rollcall-agent"
     linked = subprocess.check_output(["ldd", program], text=True).split()
     files = {path[1:]: Path(path) for path in linked if path.startswith("/")} | {"rollcall-agent": program}
     files["etc/ssl/certs/ca-certificates.crt"] = TOOLS / "ca-certificates/ssl/cacert.pem"

@@ -87,7 +87,6 @@ pub fn run_seed(seed: u64, sabotage: Option<Sabotage>) -> Result<Coverage, Failu
 
 /// One half of a seed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-#[non_exhaustive]
 pub enum Part {
     Table,
     Cluster,

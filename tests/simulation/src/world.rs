@@ -167,8 +167,7 @@ impl World {
         self.work(0..=to_read_aws)?;
         let (plan, resume) = self.survey_and_plan(&mut sweep, live);
         self.work(0..=3)?;
-        let mut progress = Progress::default();
-        progress.read_every_record = true;
+        let mut progress = Progress { read_every_record: true, ..Progress::default() };
         progress.stored_urgent = self.write(&plan.urgent)? || self.sabotage == Some(Sabotage::HideLostWrites);
         self.work(0..=2)?;
         progress.stored_routine = self.write(&plan.routine)?;

@@ -33,7 +33,7 @@ impl Notes {
         let is_new =
             tracked.departure == Departure::Staying || tracked.departure == Departure::Noted(None) && cause.is_some();
         let Some(id) = tracked.id.as_ref().filter(|_| is_new) else { return false };
-        self.add(Note::new(id.as_str(), tracked.name(), cause));
+        self.add(Note { id: id.to_string(), node_name: tracked.name().to_owned(), cause });
         tracked.departure = Departure::Noted(cause);
         true
     }
@@ -48,7 +48,7 @@ impl Notes {
         if !self.is_running && !self.waiting.is_empty() && now >= self.due {
             self.is_running = true;
             let batch: Vec<_> = self.waiting.drain(..self.waiting.len().min(MAX_NOTES)).collect();
-            let request = RollcallRequest::Notes(NotesRequest::new(batch.clone()));
+            let request = RollcallRequest::Notes(NotesRequest { notes: batch.clone() });
             requests.rollcall(Purpose::Notes(batch), request, now);
         }
     }

@@ -84,7 +84,7 @@ pub async fn run(options: Local, target: &Target) -> Result<()> {
     let router = account_routes
         .route("/local/events", post(ingest).with_state(service.clone()))
         .method_not_allowed_fallback(routes::wrong_method)
-        .fallback_service(routes::router_at(service, home).layer(Extension(policy)));
+        .fallback_service(routes::router(service, home).layer(Extension(policy)));
     // Otherwise a reply written in two pieces waits for the client's delayed acknowledgement.
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
     Ok(axum::serve(listener, router.layer(map_request_with_state(address.ip().is_loopback(), refuse_web_pages)))

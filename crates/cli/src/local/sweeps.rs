@@ -36,7 +36,7 @@ pub(super) async fn start(
     // A run is a task of its own, so that a client hanging up cannot abandon its lease.
     let invoke = move |trigger| {
         let shared = Arc::clone(&shared);
-        tokio::spawn(async move { shared.0.reconcile_with(&shared.2, &shared.1, trigger, TIME_PER_RUN).await })
+        tokio::spawn(async move { shared.0.reconcile(&shared.2, &shared.1, trigger, TIME_PER_RUN).await })
     };
 
     if is_scheduled {

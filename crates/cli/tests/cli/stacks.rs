@@ -34,7 +34,7 @@ impl Company {
             europe.send(&events::state(&id(n), "terminated", europe.now())).await;
         }
         let home = Home { account: Some("444455556666".to_owned()), region: Some("eu-west-1".to_owned()) };
-        let api = Server::start(rollcall_service::routes::router_at(europe.service.clone(), home)).await;
+        let api = Server::start(rollcall_service::routes::router(europe.service.clone(), home)).await;
         let down = TcpSocket::new_v4().unwrap();
         down.bind("127.0.0.1:0".parse().unwrap()).unwrap();
         Self { west, europe: (api, europe), down }
@@ -88,8 +88,7 @@ async fn losses_are_merged_and_counted_by_cluster_account_and_region() {
 async fn a_stack_counts_once_however_it_is_named_and_flags_count_on_both_sides_of_the_command() {
     let company = Company::new().await;
     let twin =
-        Server::start(rollcall_service::routes::router_at(company.west.service.clone(), rollcall_testkit::home()))
-            .await;
+        Server::start(rollcall_service::routes::router(company.west.service.clone(), rollcall_testkit::home())).await;
     let (west, europe) = (&company.west.api.url, &company.europe.0.url);
     let flags = format!("--endpoint {west} --endpoint {west}/ --endpoint {}", twin.url);
     let found = run(&format!("--endpoint {europe} losses {SINCE} {flags}")).await;

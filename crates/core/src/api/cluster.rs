@@ -14,7 +14,6 @@ pub const MAX_NODE_NAME_CHARS: usize = 253;
 /// A field that it does not know is refused, so that a misspelt `dry_run` terminates nothing.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-#[non_exhaustive]
 pub struct RepairRequest {
     /// An instance ID, a provider ID or an instance ARN. In a dry run it may be empty, which asks only
     /// whether the cluster may ask.
@@ -43,7 +42,6 @@ impl RepairRequest {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[non_exhaustive]
 pub struct RepairReply {
     /// EC2 accepted the call, or in a dry run would have. The machine may write until its state is `terminated`.
     pub terminated: bool,
@@ -70,7 +68,6 @@ impl RepairReply {
 
 /// What only a cluster knows of an instance. It describes, and never changes `has_instance` or `exists`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[non_exhaustive]
 pub struct Note {
     /// An instance ID, a provider ID or an instance ARN.
     pub id: String,
@@ -80,34 +77,14 @@ pub struct Note {
     pub cause: Option<Cause>,
 }
 
-impl Note {
-    pub fn new(id: impl Into<String>, node_name: impl Into<String>, cause: Option<Cause>) -> Self {
-        Self { id: id.into(), node_name: node_name.into(), cause }
-    }
-}
-
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[non_exhaustive]
 pub struct NotesRequest {
     #[schema(max_items = 100)]
     pub notes: Vec<Note>,
 }
 
-impl NotesRequest {
-    pub fn new(notes: Vec<Note>) -> Self {
-        Self { notes }
-    }
-}
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[non_exhaustive]
 pub struct NotesReply {
     /// How many are now on record. The others name no EC2 instance, or another cluster's.
     pub noted: usize,
-}
-
-impl NotesReply {
-    pub fn new(noted: usize) -> Self {
-        Self { noted }
-    }
 }

@@ -35,7 +35,7 @@ impl Record {
     }
 
     /// When it began to shut down, while it still is.
-    pub fn shutting_down_since(&self) -> Option<Time> {
+    pub(crate) fn shutting_down_since(&self) -> Option<Time> {
         self.state_since(|state| state.is_irreversible() && !state.is_terminated())
     }
 

@@ -38,7 +38,7 @@ impl Record {
     }
 
     /// Who the API authenticated for the mark in force.
-    pub fn mark_caller(&self) -> Option<&str> {
+    pub(crate) fn mark_caller(&self) -> Option<&str> {
         let (marked_at, _) = self.mark()?;
         self.clues.of(Source::Mark).find(|clue| clue.at == marked_at)?.caller.as_deref()
     }

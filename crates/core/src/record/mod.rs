@@ -238,7 +238,6 @@ impl Record {
     }
 
     /// AWS itself has spoken of this instance. A mark is only somebody's claim.
-    #[doc(hidden)]
     pub fn is_attested(&self) -> bool {
         self.last_event.is_some() || self.last_listed.is_some()
     }
@@ -254,7 +253,6 @@ impl Record {
     }
 
     /// When its absence clock started, unless a hold or a sign of life has stopped it since.
-    #[doc(hidden)]
     pub fn missing_since(&self) -> Option<Time> {
         match self.absence_clock {
             Some(Dated(at, Clock::Started)) if self.is_silent_since(at, at) => Some(at),

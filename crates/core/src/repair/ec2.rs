@@ -23,7 +23,8 @@ pub struct Target {
 
 impl Target {
     /// An instance of which only its state and its tags are known.
-    pub fn new<'a>(state: State, tags: impl Iterator<Item = (&'a str, &'a str)> + Clone) -> Self {
+    pub fn new<'a>(state: State, tags: impl IntoIterator<Item = (&'a str, &'a str), IntoIter: Clone>) -> Self {
+        let tags = tags.into_iter();
         let value_of = |wanted| tags.clone().find(|&(key, value)| key == wanted && !value.is_empty()).map(|tag| tag.1);
         // A managed node group's own tag cannot serve: it stays on an instance that is detached.
         let group = value_of("aws:autoscaling:groupName");
@@ -42,7 +43,6 @@ impl Target {
 
 /// EC2's reply to a call to terminate.
 #[derive(Debug)]
-#[non_exhaustive]
 pub enum Termination {
     /// It is shutting down or, in a dry run, would be.
     Accepted,

@@ -17,7 +17,6 @@ pub use policy::{Policy, PolicyError, Surroundings};
 
 open_set! { growing
     /// Why an instance was not terminated.
-    #[non_exhaustive]
     pub enum RepairRefusal {
         NotEnabled = "not_enabled",
         UnknownInstance = "unknown_instance",

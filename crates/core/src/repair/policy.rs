@@ -27,7 +27,6 @@ const CLUSTERS: &str = "REPAIR_CLUSTERS";
 const PER_HOUR: &str = "REPAIRS_PER_HOUR";
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Policy {
     /// The clusters whose instances may be terminated.
     pub clusters: Vec<String>,
@@ -41,7 +40,6 @@ pub struct PolicyError(String);
 
 /// What the stack knows beyond the instance itself. The default refuses.
 #[derive(Debug, Clone, Default)]
-#[non_exhaustive]
 pub struct Surroundings {
     pub is_zone_fresh: bool,
     /// Also true if the shifts could not be read.

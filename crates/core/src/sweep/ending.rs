@@ -7,7 +7,6 @@ use crate::Time;
 
 /// How far a sweep got with the table. The default is nowhere.
 #[derive(Debug, Clone, Copy, Default)]
-#[non_exhaustive]
 pub struct Progress {
     /// It read the record of every instance that AWS showed, so the plan left none out.
     pub read_every_record: bool,
@@ -16,7 +15,6 @@ pub struct Progress {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Ending {
     /// The whole table is up to date.
     pub is_complete: bool,

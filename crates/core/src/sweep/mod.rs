@@ -27,10 +27,3 @@ pub use plan::{Plan, Step, plan};
 pub use report::{HeldCounts, Report, Tally};
 pub use survey::{Description, Shift, Survey};
 pub use under_way::Sweep;
-
-#[doc(hidden)]
-pub use crate::profile::cluster_from_tags;
-
-/// The first release's name for [`HeldCounts`].
-#[deprecated(note = "use `HeldCounts`")]
-pub type Held = HeldCounts;

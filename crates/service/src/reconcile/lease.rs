@@ -74,7 +74,7 @@ pub(super) enum JobError {
     #[error(transparent)]
     Table(#[from] TableError),
     #[error(transparent)]
-    Fleet(#[from] super::FleetError),
+    Fleet(#[from] rollcall_core::sweep::reader::FleetError),
     #[error("another run took over the lease")]
     LeaseLost,
     #[error("ran out of time {0}; the next run goes on")]

@@ -12,25 +12,20 @@ mod write;
 
 use std::time::Duration;
 
-use rollcall_core::{schedule::Trigger, sweep::Report};
+use rollcall_core::{
+    schedule::Trigger,
+    sweep::{Fleet, Report},
+};
 use serde::Serialize;
 
 pub use recall::Recall;
 pub use refresh::Refresh;
-pub use rollcall_core::sweep::{
-    Fleet, SurveyRequest,
-    reader::{FleetError, SurveyOutcome},
-};
 pub(crate) use state::CacheState;
 pub(crate) use state::SweepState;
 
 use crate::Service;
 use lease::Budget;
 use sweep::Run;
-
-/// The first release's name for a [`SurveyOutcome`].
-#[deprecated(note = "use `SurveyOutcome`")]
-pub type Surveyed = SurveyOutcome;
 
 /// What the reconcile function returns.
 #[derive(Debug, Serialize)]
@@ -53,13 +48,8 @@ pub enum Skip {
 
 impl Service {
     /// Runs the jobs that are due, and returns within `time_left`.
-    #[doc(hidden)]
-    pub async fn reconcile(&self, fleet: &impl Fleet, trigger: Trigger, time_left: Duration) -> Reconciled {
-        self.reconcile_with(&Recall::default(), fleet, trigger, time_left).await
-    }
-
-    /// The same, for a process that runs one sweep after another. With its `recall`, most read far less.
-    pub async fn reconcile_with(
+    /// With the `recall` of the process's last sweep, most read far less.
+    pub async fn reconcile(
         &self,
         recall: &Recall,
         fleet: &impl Fleet,

@@ -12,9 +12,11 @@ use rollcall_core::{
     schedule::Trigger,
     sweep::{Memory, Plan, Sweep},
 };
-use rollcall_table::{Entries, TableError};
+use rollcall_table::{Audience, Entries, TableError};
 
 use crate::Service;
+
+const EVERYONE: Audience = Audience { cluster: None, wants_untagged: true };
 
 /// What a process keeps from one scheduled sweep to the next. Losing it only costs reads.
 #[derive(Debug, Default)]
@@ -60,14 +62,14 @@ impl Service {
             return Ok((entries, Some(origin)));
         }
         // Sweeps do not depend on the feed: without a cursor, nothing is kept.
-        let first_page = if trigger.tick { self.table.changes(None, None).await.ok() } else { None };
+        let first_page = if trigger.tick { self.table.changes(None, EVERYONE).await.ok() } else { None };
         let origin = first_page.map(|page| Origin { cursor: page.cursor, read_whole_at: sweep.started_at });
         Ok((self.table.live().await?, origin))
     }
 
     /// `None` unless it learns all that has changed.
     async fn catch_up(&self, memory: Memory, cursor: FeedCursor) -> Option<(Entries, Origin)> {
-        let page = self.table.changes(Some(cursor), None).await.ok().filter(|page| !page.more)?;
+        let page = self.table.changes(Some(cursor), EVERYONE).await.ok().filter(|page| !page.more)?;
         let outdated = self.table.entries(memory.outdated()).await.ok()?;
         if !page.entries.unreadable.is_empty() || !outdated.unreadable.is_empty() {
             return None;

@@ -3,6 +3,7 @@
 use rollcall_core::{
     Span,
     network::Resource,
+    sweep::reader::FleetError,
     text::{clip, error_chain},
 };
 use rollcall_table::{Job, SnapshotPointer};
@@ -10,7 +11,7 @@ use serde::Serialize;
 use tokio::time::timeout_at;
 
 use super::{
-    CacheState, FleetError,
+    CacheState,
     lease::{Budget, JobError, claim},
 };
 use crate::{Service, metrics::Metric};

@@ -8,13 +8,13 @@ use std::collections::BTreeSet;
 use rollcall_core::{
     InstanceId, State,
     schedule::Trigger,
-    sweep::{self, Ledger, Progress, Report, Survey, Sweep},
+    sweep::{self, Fleet, Ledger, Progress, Report, Survey, SurveyRequest, Sweep, reader::SurveyOutcome},
 };
 use rollcall_table::{Entries, Job};
 use tokio::time::timeout_at;
 
 use super::{
-    Fleet, Recall, Skip, SurveyOutcome, SurveyRequest, SweepState,
+    Recall, Skip, SweepState,
     lease::{Budget, JobError, claim},
     write::{note, requests},
 };

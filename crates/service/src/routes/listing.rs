@@ -87,7 +87,7 @@ pub(super) async fn get_changes(
     refuse_empty([("cluster", &query.cluster)])?;
     let cursor = query.cursor.as_deref().map(str::parse).transpose()?;
     let audience = Audience { cluster: query.cluster.as_deref(), wants_untagged: query.untagged != Some(false) };
-    let FeedPage { entries, unreadable, times, cursor, more } = service.table.changes_for(cursor, audience).await?;
+    let FeedPage { entries, unreadable, times, cursor, more } = service.table.changes(cursor, audience).await?;
     let mut answers = answers(entries.by_id, service.table.now());
     answers.extend(unreadable.into_iter().map(|(id, at)| Answer::unreadable(id.to_string(), id, Some(at))));
     let (freshness, fresh_zones) = service.trust(times);

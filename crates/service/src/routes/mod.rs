@@ -71,13 +71,7 @@ fn declared() -> OpenApiRouter<Api> {
         .routes(routes!(status::get_status))
 }
 
-/// The routes of a table whose account and region are not known.
-#[doc(hidden)]
-pub fn router(service: Service) -> Router {
-    router_at(service, Home::default())
-}
-
-pub fn router_at(service: Service, home: Home) -> Router {
+pub fn router(service: Service, home: Home) -> Router {
     let undeclared = Router::new()
         .route("/v1/instances/", get(instances::get_without_id))
         .route("/v1/instances/{*id}", get(instances::get_with_slashes))
@@ -91,7 +85,6 @@ pub fn router_at(service: Service, home: Home) -> Router {
         .with_state(Api { service, home: Arc::new(home), caches: Arc::default() })
 }
 
-#[doc(hidden)]
 pub fn openapi() -> OpenApi {
     let mut document = declared().into_openapi();
     document.info = InfoBuilder::new()

@@ -27,11 +27,11 @@ pub(super) async fn note(
     request: Request,
 ) -> Result<Json<NotesReply>, ApiError> {
     let guard = Guard::Cluster(cluster_in(cluster)?);
-    let NotesRequest { notes, .. } = read_write_request(request).await?;
+    let NotesRequest { notes } = read_write_request(request).await?;
     check(&notes)?;
 
     let (at, mut batch) = (service.table.now(), Batch::default());
-    let add = |Note { id, node_name, cause, .. }| {
+    let add = |Note { id, node_name, cause }| {
         let observation = Observation::Noted { at, node_name, cause: cause.filter(|cause| cause.is_karpenters()) };
         Some(batch.add(id.parse().ok()?, Proposal { observation, guard: Some(guard.clone()) }))
     };
@@ -44,7 +44,7 @@ pub(super) async fn note(
             Err(error) => return Err(error.into()),
         }
     }
-    Ok(Json(NotesReply::new(noted)))
+    Ok(Json(NotesReply { noted }))
 }
 
 fn check(notes: &[Note]) -> Result<(), ApiError> {

@@ -173,7 +173,7 @@ impl Cluster {
 
     fn repair(&mut self, id: MachineId) -> Result<(), RepairRefusal> {
         let (machine, now) = (&self.machines[id], self.now);
-        let mut target = Target::new(state(machine.power), [].into_iter());
+        let mut target = Target::new(state(machine.power), []);
         (target.owner, target.has_replacement) = (Some(CLUSTER.to_owned()), true);
         target.launched_at = Some(now - Span::hours(1));
         let mut surroundings = Surroundings::default();

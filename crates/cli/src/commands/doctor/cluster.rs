@@ -44,7 +44,7 @@ async fn name(client: &Client, cluster: &str) -> Result<Check, Error> {
 }
 
 async fn notes(client: &Client, cluster: &str) -> Result<Check, Error> {
-    client.notes(cluster, &NotesRequest::new(Vec::new())).await?;
+    client.notes(cluster, &NotesRequest { notes: Vec::new() }).await?;
     Ok(Outcome::Ok.of("notes", "allowed"))
 }
 

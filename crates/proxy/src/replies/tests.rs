@@ -5,10 +5,15 @@ use proptest::{
     test_runner::{Config, RngSeed},
 };
 use rollcall_core::{
-    Span,
+    Span, Uptime,
     network::{SecurityGroup, Subnet, Tags},
 };
-use rollcall_proxy::{Kind, Miss, Query, Replies, Selection, Snapshot};
+
+use super::{Miss, Replies, Snapshot};
+use crate::{
+    query::{Kind, Query},
+    selection::Selection,
+};
 
 const INTERVAL: Span = Span::minutes(1);
 
@@ -101,8 +106,8 @@ fn count_in(reply: &str) -> Option<i32> {
     reply.split_once("<availableIpAddressCount>")?.1.split_once('<')?.0.parse().ok()
 }
 
-fn at(second: i32) -> Span {
-    Span::seconds(second.unsigned_abs())
+fn at(second: i32) -> Uptime {
+    Uptime::START + Span::seconds(second.unsigned_abs())
 }
 
 /// Returns how many calls were saved.
@@ -135,9 +140,9 @@ fn play(query: &Query, steps: Vec<Step>) -> usize {
                 let (asked, count) = (last_asked.as_ref().unwrap(), count_in(&reply).unwrap_or(now));
                 let is_like = |then: &Account| Account { free_addresses: count, ..then.clone() }.reply(query) == reply;
                 assert!(is_like(asked), "it is not EC2's latest reply");
-                let mut recent = past.iter().filter(|then| at(now - then.free_addresses) <= INTERVAL * 2);
+                let mut recent = past.iter().filter(|then| at(now).since(at(then.free_addresses)) <= INTERVAL * 2);
                 assert!(recent.any(is_like), "it hides a change for over two intervals");
-                assert!(count >= asked.free_addresses && at(now - count) <= INTERVAL, "its counts are old");
+                assert!(count >= asked.free_addresses && at(now).since(at(count)) <= INTERVAL, "its counts are old");
             }
         }
     }

@@ -3,9 +3,12 @@
 use std::{num::NonZeroUsize, ops::RangeInclusive};
 
 use lru::LruCache;
-use rollcall_core::Span;
+use rollcall_core::{Span, Uptime};
 
-use crate::{Kind, Query, Selection, selection::CountPositions};
+use crate::{
+    query::{Kind, Query},
+    selection::{CountPositions, Selection},
+};
 
 const MAX_QUERIES: NonZeroUsize = NonZeroUsize::new(64).expect("not zero");
 const MAX_TOTAL_BYTES: usize = 2 << 20;
@@ -25,7 +28,7 @@ const FORGET_AFTER: Span = Span::minutes(15);
 pub struct Snapshot {
     pub selection: Selection,
     /// Rollcall began to read it from EC2 at this time or later.
-    pub taken_at: Span,
+    pub taken_at: Uptime,
     /// How often Rollcall refreshes it.
     pub interval: Span,
 }
@@ -48,12 +51,12 @@ struct Kept {
     selection: Selection,
     positions: CountPositions,
     /// EC2 made the reply at some time in this range.
-    made: RangeInclusive<Span>,
+    made: RangeInclusive<Uptime>,
     /// Every reply since this time has had the same facts, so a snapshot from after it can vouch for them.
-    unchanged_since: Span,
+    unchanged_since: Uptime,
     snapshot: Option<Snapshot>,
-    poll_at: Span,
-    used_at: Span,
+    poll_at: Uptime,
+    used_at: Uptime,
 }
 
 pub struct Replies(LruCache<String, Kept>);
@@ -65,7 +68,7 @@ impl Default for Replies {
 }
 
 impl Replies {
-    pub fn repeat(&mut self, query: &Query, now: Span) -> Result<String, Miss> {
+    pub fn repeat(&mut self, query: &Query, now: Uptime) -> Result<String, Miss> {
         let kept = self.0.get_mut(&query.key).ok_or(Miss::FirstTime)?;
         kept.used_at = now;
         let snapshot = kept.snapshot.as_ref().ok_or(Miss::NoSnapshot)?;
@@ -74,15 +77,15 @@ impl Replies {
         } else {
             (&kept.selection, *kept.made.start())
         };
-        let are_counts_old = query.kind == Kind::Subnets && now - counted_at > snapshot.interval;
+        let are_counts_old = query.kind == Kind::Subnets && now.since(counted_at) > snapshot.interval;
         if snapshot.taken_at <= kept.unchanged_since
-            || now - snapshot.taken_at > snapshot.interval * 2
+            || now.since(snapshot.taken_at) > snapshot.interval * 2
             || are_counts_old
         {
             Err(Miss::OldSnapshot)
         } else if !snapshot.selection.has_same_facts(&kept.selection) {
             Err(Miss::Changed)
-        } else if now - *kept.made.start() >= MAX_REPLY_AGE {
+        } else if now.since(*kept.made.start()) >= MAX_REPLY_AGE {
             Err(Miss::Hourly)
         } else {
             Ok(with_counts(&kept.body, &kept.positions, counts))
@@ -91,7 +94,7 @@ impl Replies {
 
     /// Takes in a successful reply. One that cannot be repeated, or `None` for one too large to read,
     /// still outdates what was kept.
-    pub fn keep(&mut self, query: &Query, body: Option<&str>, made: RangeInclusive<Span>) {
+    pub fn keep(&mut self, query: &Query, body: Option<&str>, made: RangeInclusive<Uptime>) {
         let earlier = self.0.pop(&query.key);
         let body = body.filter(|body| body.len() <= MAX_REPLY_BYTES);
         let Some((body, (selection, positions))) =
@@ -127,15 +130,15 @@ impl Replies {
     }
 
     /// The queries to ask Rollcall about now. Those that nobody makes any more are forgotten.
-    pub fn due(&mut self, now: Span) -> Vec<Query> {
-        while self.0.peek_lru().is_some_and(|(_, kept)| now - kept.used_at > FORGET_AFTER) {
+    pub fn due(&mut self, now: Uptime) -> Vec<Query> {
+        while self.0.peek_lru().is_some_and(|(_, kept)| now.since(kept.used_at) > FORGET_AFTER) {
             self.0.pop_lru();
         }
         self.0.iter().filter(|(_, kept)| now >= kept.poll_at).map(|(_, kept)| kept.query.clone()).collect()
     }
 
     /// `None` if Rollcall gave no fresh one.
-    pub fn take_snapshot(&mut self, query: &Query, snapshot: Option<Snapshot>, now: Span) {
+    pub fn take_snapshot(&mut self, query: &Query, snapshot: Option<Snapshot>, now: Uptime) {
         let Some(kept) = self.0.peek_mut(&query.key) else { return };
         let next = snapshot
             .as_ref()
@@ -160,3 +163,6 @@ fn with_counts(body: &str, positions: &CountPositions, counts: &Selection) -> St
     }
     reply + &body[copied..]
 }
+
+#[cfg(test)]
+mod tests;
