@@ -21,6 +21,7 @@ def machines(kubernetes):
     for collection in [NODES, PODS]:
         for found in kubernetes.items(collection):
             kubernetes.patch(f"{collection}/{found['metadata']['name']}", {"metadata": {"finalizers": None}})
+    kubernetes.delete("/apis/batch/v1/namespaces/default/jobs")
     for collection in ["/apis/apps/v1/namespaces/default/statefulsets", PODS, NODES]:
         kubernetes.delete(collection)
 

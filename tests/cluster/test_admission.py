@@ -53,6 +53,7 @@ def attempt(kubernetes, agent, path, patch):
         ("", annotated("rollcall/fencing", "claimed")),
         ("", annotated("k8s.io/cluster-autoscaler-enabled", "false")),
         ("", {"spec": {"taints": [THEIRS, OURS]}}),
+        ("", annotated("rollcall/cordoned") | {"spec": {"unschedulable": True}}),
         ("", {"metadata": {"finalizers": ["example.com/theirs", "rollcall/fencing"]}}),
         ("/status", {"status": {"allocatable": {"pods": "0"}}}),
     ],
@@ -88,3 +89,27 @@ def test_it_may_change_nothing_else(kubernetes, agent, path, patch):
 def test_it_may_delete_only_a_node_that_it_has_tainted(kubernetes, agent, phase, is_allowed):
     kubernetes.patch(NODE, annotated("rollcall/fencing", phase))
     assert agent.request("DELETE", f"{NODE}?dryRun=All").ok == is_allowed
+
+
+def test_it_may_neither_lift_nor_adopt_another_cordon(kubernetes, agent):
+    kubernetes.patch(NODE, {"spec": {"unschedulable": True}})
+    for patch in [{"spec": {"unschedulable": False}}, annotated("rollcall/cordoned")]:
+        assert "only its own cordon" in attempt(kubernetes, agent, "", patch).text
+
+
+@pytest.mark.parametrize(
+    ("metadata", "more"),
+    [
+        ({}, {}),
+        ({"annotations": {}}, {}),
+        ({"labels": {"role": "trusted"}}, {}),
+        ({}, {"spec": {}}),
+        ({}, {"spec": {"unschedulable": True, "providerID": "aws:///us-west-2a/i-0123abcd"}}),
+        ({}, {"status": {"addresses": [{"type": "InternalIP", "address": "192.0.2.1"}]}}),
+    ],
+)
+def test_it_may_create_only_a_stand_in(agent, metadata, more):
+    own = {"name": "stand-in", "annotations": {"rollcall/stand-in": "true"}, "ownerReferences": [OWNER]}
+    node = {"metadata": own | metadata, "spec": {"unschedulable": True}} | more
+    reply = agent.request("POST", f"{NODES}?dryRun=All", node)
+    assert "may create only a stand-in" in reply.text if metadata or more else reply.ok, reply.text

@@ -78,6 +78,7 @@ def test_its_objects_are_valid_and_its_pods_are_accepted_at_the_restricted_level
         (
             "fencing.enabled=true",
             {"patch nodes", "get nodes", "delete nodes", "patch nodes/status", "list pods", "delete pods"}
+            | {"create nodes", "patch pods/status"}
             | {f"{verb} volumeattachments" for verb in ["list", "watch", "delete"]},
         ),
     ],
@@ -163,7 +164,9 @@ def test_it_is_a_subchart_that_can_be_switched_off(tmp_path):
 def test_an_upgrade_that_reuses_the_last_releases_values_gets_every_new_default(tmp_path):
     """`--reuse-values` puts the old chart's defaults in place of the new one's."""
     shutil.copytree(CHART, tmp_path / "chart")
-    old = subprocess.check_output(["git", "show", f"{os.environ['LAST_RELEASE']}:charts/rollcall/values.yaml"], cwd=REPO)
+    old = subprocess.check_output(
+        ["git", "show", f"{os.environ['LAST_RELEASE']}:charts/rollcall/values.yaml"], cwd=REPO
+    )
     (tmp_path / "chart/values.yaml").write_bytes(old)
     for more in ["", f"{LEVELS},{POLICIES}"]:
         values = f"{REQUIRED},{more}"

@@ -1,5 +1,6 @@
 """`--fence` on a real control plane. The simulation's tests have the cases that are a matter of timing."""
 
+import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,6 +12,7 @@ from harness.processes import until
 FENCING = "fencing.enabled=true"
 OUT_OF_SERVICE = "node.kubernetes.io/out-of-service"
 HOUR = 3600
+JOBS = "/apis/batch/v1/namespaces/default/jobs"
 
 
 def test_a_node_is_held_against_the_cloud_controller_until_its_volumes_have_moved(
@@ -140,6 +142,78 @@ def test_a_deleted_node_loses_its_pods_only_if_it_was_silent_and_its_attachments
     assert "Volumes released: unreachable." in until(lambda: kubernetes.events_of("unreachable").get("Fenced"))
     assert not any("deletionTimestamp" in found["metadata"] for found in machines.attachments("reborn"))
     assert (bool(machines.pod_uid("reborn-0")), kubernetes.events_of("reborn")) == (True, {})
+
+
+def test_a_volume_moves_although_karpenter_deleted_its_node_first(kubernetes, machines, rollcall, install):
+    instance = new_instance()
+    machines.join("spot", provider_id(instance), labels={"runs": "spot"}, finalizers=["karpenter.sh/termination"])
+    machines.run_database("spot")
+    machines.join("spot-spare", provider_id(new_instance()), labels={"runs": "spot"})
+    replica = install(f"{FENCING},admissionPolicy.enabled=true").start()
+    replica.await_ready()
+    machines.silence("spot")
+    kubernetes.delete(f"{NODES}/spot")
+    rollcall.announce("shutting-down", instance)
+    machines.set_ready("spot", "Unknown")
+    until(lambda: "NodeSilent" in kubernetes.events_of("spot"))
+    kubernetes.patch(f"{NODES}/spot", {"metadata": {"finalizers": None}})
+    rollcall.announce("terminated", instance)
+
+    until(lambda: ("spot", "spot-spare") in machines.attached())
+    assert replica.metrics()['rollcall_actions_total{action="stand_in",outcome="done"}'] == 1
+    until(lambda: not kubernetes.node("spot"))
+
+
+def test_a_job_that_ignores_disruptions_goes_on_and_its_node_is_cordoned_with_the_taint(
+    kubernetes, machines, rollcall, install
+):
+    instance = new_instance()
+    machines.join("batch", provider_id(instance))
+    pod = {
+        "restartPolicy": "Never",
+        "tolerations": [{"operator": "Exists"}],
+        "containers": [{"name": "a", "image": "a"}],
+    }
+    ignoring = {"rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}]}
+    spec = {"backoffLimit": 0, "podFailurePolicy": ignoring, "template": {"spec": pod}}
+    kubernetes.create(JOBS, {"metadata": {"name": "batch"}, "spec": spec})
+    (first,) = until(lambda: kubernetes.items(f"{PODS}?fieldSelector=spec.nodeName=batch"))
+    kubernetes.patch(f"{PODS}/{first['metadata']['name']}/status", {"status": {"phase": "Running"}})
+    machines.join("batch-spare", provider_id(new_instance()))
+    changes = kubernetes.watch(NODES)
+    machines.silence("batch")
+    rollcall.announce("terminated", instance)
+    install(FENCING).start()
+
+    until(lambda: kubernetes.items(f"{PODS}?fieldSelector=spec.nodeName=batch-spare"))
+    assert "failed" not in kubernetes.get(f"{JOBS}/batch")["status"]
+    tainted = next(change["object"] for change in changes if OUT_OF_SERVICE in taints(change["object"]))
+    assert tainted["spec"]["unschedulable"], "or the autoscaler would take it as its group's template"
+
+
+def test_a_fence_that_release_0_3_began_is_finished(kubernetes, machines, rollcall, install):
+    ids = {phase: new_instance() for phase in ["claimed", "tainted"]}
+    for phase, instance in ids.items():
+        annotations = {"rollcall/fencing": phase}
+        machines.join(
+            phase,
+            provider_id(instance),
+            labels={"runs": phase},
+            annotations=annotations,
+            finalizers=["rollcall/fencing"],
+        )
+        machines.run_database(phase)
+        machines.join(f"{phase}-spare", provider_id(new_instance()), labels={"runs": phase})
+        machines.silence(phase)
+    contents = {"pods": ["default/freed-already"], "pod_count": 1, "volumes": {"0": "tainted"}}
+    taint = {"key": OUT_OF_SERVICE, "value": "rollcall", "effect": "NoExecute"}
+    annotated = {"annotations": {"rollcall/freeing": json.dumps(contents)}}
+    kubernetes.patch(f"{NODES}/tainted", {"metadata": annotated, "spec": {"taints": [taint]}})
+    rollcall.announce("terminated", *ids.values())
+    install(FENCING).start()
+
+    until(lambda: all((name, f"{name}-spare") in machines.attached() and not kubernetes.node(name) for name in ids))
+    assert kubernetes.events_of("tainted")["Fenced"].startswith("Pods deleted: default/freed-already. Volumes released")
 
 
 def test_a_renewal_takes_off_the_agents_own_taint_and_no_other(kubernetes, machines, rollcall, install):

@@ -55,6 +55,13 @@ def test_by_default_it_only_says_what_it_sees_and_emits_every_metric_that_is_cha
     assert replicas[0].child.wait(timeout=60) == 0
 
 
+def test_a_node_that_stays_not_ready_gets_an_event_with_its_kubelets_message(kubernetes, machines, install):
+    machines.join("unwell", provider_id(new_instance()))
+    machines.set_ready("unwell", "False", seconds_ago=4 * 3600, message="PLEG is not healthy")
+    install().start()
+    assert until(lambda: kubernetes.events_of("unwell").get("NodeUnhealthy")).endswith("says: PLEG is not healthy")
+
+
 @contextlib.contextmanager
 def forbidding_gateway():
     class Forbidding(http.server.BaseHTTPRequestHandler):
@@ -86,7 +93,12 @@ def test_each_wrong_setting_gets_one_log_line_a_failing_readyz_and_no_action(
         kubernetes.delete(
             f"/apis/rbac.authorization.k8s.io/v1/namespaces/kube-node-lease/roles/{no_leases.name}-agent-leases"
         )
+        no_status = install(everything)
+        role = f"/apis/rbac.authorization.k8s.io/v1/clusterroles/{no_status.name}-agent-nodes"
+        rules = [rule for rule in kubernetes.get(role)["rules"] if rule["resources"] != ["nodes/status"]]
+        kubernetes.patch(role, {"rules": rules})
         replicas = {
+            "may not patch nodes/status;": no_status.start(),
             "region eu-west-1": install(everything, abroad.url).start(),
             "not Rollcall's API": install(everything, aws.url).start(),
             "execute-api:Invoke": install(everything, gateway).start(env=aws_environment(aws.url)),

@@ -11,14 +11,17 @@ REPAIR = "fencing.enabled=true,repair.enabled=true,repair.after=1m"
 
 
 def test_a_stopped_machines_volume_moves_and_its_node_returns_to_service(kubernetes, machines, aws, rollcall, install):
-    ids = {name: new_instance() for name in ["stopped", "hibernated"]}
-    aws.put(ids["stopped"], hibernation=False)
+    ids = {name: new_instance() for name in ["stopped", "hibernated", "warned"]}
+    aws.put(ids["stopped"], ids["warned"], hibernation=False)
     aws.put(ids["hibernated"], hibernation=True)
     rollcall.sweep()
     machines.join("stopped", provider_id(ids["stopped"]), labels={"runs": "stopped"})
-    machines.join("hibernated", provider_id(ids["hibernated"]))
     machines.run_database("stopped")
-    sleeper = machines.run_pod("hibernated")
+    sleepers = {}
+    for name in ["hibernated", "warned"]:
+        machines.join(name, provider_id(ids[name]))
+        sleepers[name] = machines.run_pod(name)
+    rollcall.warn(ids["warned"], action="hibernate")
     machines.join("spare", provider_id(new_instance()), labels={"runs": "stopped"})
     for name in ids:
         machines.silence(name)
@@ -29,12 +32,15 @@ def test_a_stopped_machines_volume_moves_and_its_node_returns_to_service(kuberne
 
     until(lambda: ("stopped", "spare") in machines.attached())
     assert "The Node is kept" in until(lambda: kubernetes.events_of("stopped").get("Fenced"))
-    assert "hibernate" in until(lambda: kubernetes.events_of("hibernated").get("NotFenced"))
-    assert (machines.pod_uid("hibernated"), marks(kubernetes.node("hibernated"))) == (sleeper, [])
-    until(lambda: replica.metrics()['rollcall_silent_nodes{state="stopped"}'] == 2)
+    for name, sleeper in sleepers.items():
+        assert "hibernate" in until(lambda name=name: kubernetes.events_of(name).get("NotFenced"))
+        assert (machines.pod_uid(name), marks(kubernetes.node(name))) == (sleeper, [])
+    until(lambda: replica.metrics()['rollcall_silent_nodes{state="stopped"}'] == 3)
+    assert kubernetes.node("stopped")["spec"]["unschedulable"]
 
     machines.resume("stopped")
     until(lambda: marks(kubernetes.node("stopped")) == [])
+    assert "unschedulable" not in kubernetes.node("stopped")["spec"]
 
 
 def test_a_hung_machine_is_terminated_and_each_refusal_reaches_its_node(kubernetes, machines, aws, rollcall, install):
@@ -62,7 +68,7 @@ def test_a_hung_machine_is_terminated_and_each_refusal_reaches_its_node(kubernet
     assert "its host has failed" in until(lambda: kubernetes.events_of("hung").get("NodeSilent"))
     rollcall.sweep()
     until(lambda: "Repairing" in kubernetes.events_of("hung"), seconds=240)
-    for name, why in [("protected", "(protected)"), ("local", "PersistentVolume nvme"), ("cordoned", "is cordoned")]:
+    for name, why in [("protected", "protected: "), ("local", "PersistentVolume nvme"), ("cordoned", "is cordoned")]:
         assert why in until(lambda name=name: kubernetes.events_of(name).get("NotRepaired"))
     assert set(aws.terminations()) - {ids["protected"]} == {ids["hung"]}
     assert "Fencing" not in kubernetes.events_of("hung"), "the fence waits for EC2's word"

@@ -22,7 +22,9 @@ def released(path):
 
 def keys(value, path=""):
     """The path of each key, at any depth."""
-    children = value.items() if isinstance(value, dict) else [("", it) for it in value] if isinstance(value, list) else []
+    children = (
+        value.items() if isinstance(value, dict) else [("", it) for it in value] if isinstance(value, list) else []
+    )
     return {path} | {found for key, child in children for found in keys(child, f"{path}/{key}")}
 
 
@@ -39,7 +41,9 @@ def test_every_flag_remains():
     commands = re.findall(r"^  ([a-z][a-z-]+)  ", run(PROGRAMS / "rollcall", "--help"), re.MULTILINE)
     programs = [["rollcall-agent"], ["rollcall-proxy"], *(["rollcall", it] for it in commands if it != "help")]
     helps = "".join(run(PROGRAMS / program, *command, "--help") for program, *command in programs)
-    rows = [row for page in ["command", "chart", "proxy"] for row in re.findall(r"^\|.*", released(f"docs/{page}.md"), re.M)]
+    rows = [
+        row for page in ["command", "chart", "proxy"] for row in re.findall(r"^\|.*", released(f"docs/{page}.md"), re.M)
+    ]
     documented = set(re.findall(r"--[a-z][a-z-]+", " ".join(rows))) - {"--wait", "--atomic"}
     assert len(documented) > 25
     assert documented - set(re.findall(r"--[a-z][a-z-]+", helps)) == set()

@@ -194,7 +194,7 @@ def outcomes(cluster):
         cluster.add(SPARE, images.ROLLCALL)
         prepared = dict(zip(SCENARIOS, pool.map(prepare, SCENARIOS), strict=True))
         for instance in [new_instance() for _ in range(BYSTANDERS)]:
-            cluster.account.aws.put(instance)
+            cluster.account.aws.put(instance, group="workers")
             bystanders.join(instance, provider_id(instance))
         cluster.account.sweep()
         apart = "topologySpreadConstraints[0]"

@@ -2,15 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use rollcall_agent::{
-    Now,
-    replica::{
-        Claim, Config, Failure, Input, KubernetesRequest, Lease, Levels, NodeObject, NodeView, Output, Replica, Reply,
-        RollcallRequest, Watched,
-    },
+use rollcall_agent::replica::{
+    Config, Input, KubernetesRequest, NodeClaim, Output, Replica, Reply, RollcallRequest, Watched,
 };
 use rollcall_client::Client;
-use rollcall_core::{Span, Time, node};
+use rollcall_core::{Span, Time, Uptime, node::NodeSummary};
+use rollcall_recovery::{Call, Failure, Lease, Levels, Node, Now, Outcome, Policy, Readiness};
 use rollcall_testkit::{World, id};
 use serde_json::json;
 
@@ -23,7 +20,7 @@ pub struct Agent<'a> {
     replica: Replica,
     started_at: Time,
     /// By name. No Lease is ever renewed, which matters only once an instance is shutting down.
-    nodes: BTreeMap<String, NodeView>,
+    nodes: BTreeMap<String, Node>,
     pub usage: Usage,
     /// The part of `usage` that is notes.
     pub notes: Usage,
@@ -34,9 +31,11 @@ impl<'a> Agent<'a> {
     pub async fn settled(world: &'a World, cluster: &str, nodes: impl Iterator<Item = usize>) -> Self {
         let config = Config {
             cluster: cluster.to_owned(),
-            levels: Levels { autoscaler: true, fence: true, ..Levels::default() },
-            max_fencing: 10,
-            repair_after: Span::minutes(3),
+            policy: Policy {
+                levels: Levels { autoscaler: true, fence: true, ..Levels::default() },
+                max_fencing: 10,
+                repair_after: Span::minutes(3),
+            },
             autoscaler_namespace: String::new(),
         };
         let mut agent = Self {
@@ -59,15 +58,16 @@ impl<'a> Agent<'a> {
     }
 
     pub fn gain_node(&mut self, n: usize) {
-        let machine = node::NodeSummary { name: id(n), provider_id: id(n), ..node::NodeSummary::default() };
-        self.show(NodeView { machine, object: NodeObject::ready(id(n), self.world.now()) });
+        let machine = NodeSummary { name: id(n), provider_id: id(n), ..NodeSummary::default() };
+        let (instance, created_at) = (machine.instance_id(), self.world.now());
+        self.show(Node { machine, instance, uid: id(n), created_at, readiness: Readiness::Ready, ..Node::default() });
     }
 
     /// Karpenter's reason costs a note and the autoscaler's word a mark, so this charges for both.
     pub async fn begin_losing_node(&mut self, n: usize) {
         let (deletion_began, disruption) = (Some(self.world.now()), Some("Underutilized".to_owned()));
-        let claim = Claim { node: id(n), provider_id: id(n), deletion_began, disruption, ..Claim::default() };
-        self.take(Input::Claims(Watched::Changed(claim)));
+        let claim = NodeClaim { node: id(n), provider_id: id(n), deletion_began, disruption, ..NodeClaim::default() };
+        self.take(Input::NodeClaims(Watched::Changed(claim)));
         self.usage.charge(self.world, &self.world.mark(n).await);
     }
 
@@ -94,7 +94,7 @@ impl<'a> Agent<'a> {
     }
 
     fn now(&self) -> Now {
-        Now { wall: self.world.now(), uptime: self.world.now().since(self.started_at) }
+        Now { wall: self.world.now(), uptime: Uptime::START + self.world.now().since(self.started_at) }
     }
 
     fn take(&mut self, input: Input) {
@@ -103,7 +103,7 @@ impl<'a> Agent<'a> {
 
     async fn ask(&mut self, request: RollcallRequest) -> Reply {
         let (client, cluster, is_note) = (&self.client, &self.cluster, matches!(request, RollcallRequest::Notes(_)));
-        let reply = rollcall_agent::shell::ask_rollcall(Ok(client), cluster, request).await.unwrap();
+        let reply = rollcall_agent::shell::rollcall::carry(Ok(client), cluster, request).await.unwrap();
         let body = match &reply {
             Reply::Status(body) => json!(body),
             Reply::Changes(body) => json!(body),
@@ -120,34 +120,33 @@ impl<'a> Agent<'a> {
     }
 
     fn answer(&mut self, request: KubernetesRequest) -> Result<Reply, Failure> {
-        let edited = match request {
+        let (name, call) = match request {
             KubernetesRequest::Review(_) => return Ok(Reply::Denied(Vec::new())),
-            KubernetesRequest::ReadLease { node } => {
-                return Ok(Reply::Lease(self.nodes.get(&node).map(|_| Lease::default())));
-            }
-            KubernetesRequest::ListPods { .. } => return Ok(Reply::Pods(Vec::new())),
-            KubernetesRequest::Mark { node, to, .. } => {
-                let mut view = self.nodes.remove(&node).ok_or(Failure::Overtaken)?;
-                view.object.marks = to;
-                view
-            }
-            KubernetesRequest::DeleteNode { node, .. } => {
-                let mut view = self.nodes.remove(&node).ok_or(Failure::Overtaken)?;
-                view.object.deletion_began = Some(self.world.now());
-                view
-            }
-            _ => return Ok(Reply::Done),
+            KubernetesRequest::CreateEvent(_) => return Ok(Reply::Outcome(Outcome::Done)),
+            KubernetesRequest::About(node, call) => (node.name().to_owned(), call),
         };
-        self.show(edited);
-        Ok(Reply::Done)
+        let current = self.nodes.get(&name).cloned();
+        let edited = match call {
+            Call::ReadLease(_) => return Ok(Reply::Outcome(Outcome::Lease(current.map(|_| Lease::default())))),
+            Call::ReadNode => return Ok(Reply::Outcome(Outcome::Node(current.map(Box::new)))),
+            Call::ListPods => return Ok(Reply::Outcome(Outcome::Pods(Vec::new()))),
+            Call::Patch(_, imprint) => {
+                current.map(|node| Node { is_unschedulable: imprint.has_cordon(), imprint, ..node })
+            }
+            Call::DeleteNode => current.map(|node| Node { deletion_began: Some(self.world.now()), ..node }),
+            _ => return Ok(Reply::Outcome(Outcome::Done)),
+        };
+        self.show(edited.ok_or(Failure::Overtaken)?);
+        Ok(Reply::Outcome(Outcome::Done))
     }
 
-    fn show(&mut self, mut view: NodeView) {
-        view.object.version.push('+');
-        if view.object.deletion_began.is_some() && !view.object.marks.is_held {
-            return self.take(Input::Nodes(Watched::Deleted(Box::new(view))));
+    fn show(&mut self, mut node: Node) {
+        node.version.push('+');
+        if node.deletion_began.is_some() && !node.imprint.is_held {
+            self.nodes.remove(node.name());
+            return self.take(Input::Nodes(Watched::Deleted(Box::new(node))));
         }
-        self.take(Input::Nodes(Watched::Changed(Box::new(view.clone()))));
-        self.nodes.insert(view.machine.name.clone(), view);
+        self.take(Input::Nodes(Watched::Changed(Box::new(node.clone()))));
+        self.nodes.insert(node.name().to_owned(), node);
     }
 }

@@ -14,7 +14,7 @@ metadata:
 
 {{- $rules := list "/nodes list watch" "/persistentvolumes list" "karpenter.sh/nodeclaims list watch" }}
 {{- if .Values.fencing.enabled }}
-{{- $rules = concat $rules (list "/nodes get patch delete" "/nodes/status patch" "/pods list delete" "/events create") }}
+{{- $rules = concat $rules (list "/nodes get create patch delete" "/nodes/status patch" "/pods list delete" "/pods/status patch" "/events create") }}
 {{- $rules = append $rules "storage.k8s.io/volumeattachments list watch delete" }}
 {{- else if .Values.autoscaler.enabled }}
 {{- $rules = append $rules "/nodes patch" }}

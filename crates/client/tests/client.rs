@@ -1,8 +1,11 @@
 //! The client and the follower against the real service.
 
 use rollcall_client::{AwsOptions, Client};
-use rollcall_core::follower::{Follower, Next};
 use rollcall_core::{InstanceId, Reason, Span};
+use rollcall_core::{
+    Uptime,
+    follower::{Follower, Next},
+};
 use rollcall_testkit::{World, id};
 
 fn instance(n: usize) -> InstanceId {
@@ -16,9 +19,9 @@ async fn catch_up(follower: &mut Follower, world: &World) {
         match follower.next() {
             Next::Changes(query) => match client.changes(&query).await {
                 Err(error) if error.is_cursor_expired() => follower.take_expiry(),
-                reply => follower.take_changes(reply.unwrap(), Span::ZERO),
+                reply => follower.take_changes(reply.unwrap(), Uptime::START),
             },
-            Next::Answers(ids) => follower.take_answers(client.answers(&ids).await.unwrap(), Span::ZERO),
+            Next::Answers(ids) => follower.take_answers(client.answers(&ids).await.unwrap(), Uptime::START),
         }
         if !follower.is_behind() {
             return;
@@ -34,7 +37,10 @@ async fn following(world: &World, count: usize) -> Follower {
 }
 
 fn heard(follower: &Follower, n: usize, now: Span) -> (Reason, bool) {
-    follower.heard(&instance(n), now).map(|heard| (heard.answer.facts.reason, heard.is_current)).unwrap()
+    follower
+        .heard(&instance(n), Uptime::START + now)
+        .map(|heard| (heard.answer.facts.reason, heard.is_current))
+        .unwrap()
 }
 
 #[tokio::test]

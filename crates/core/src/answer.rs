@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    Facts, IdError, InstanceId, Reason, Span, Time,
+    Facts, IdError, InstanceId, Reason, Time, Uptime,
     entry::Entry,
     profile::{address_in, canonical_name, first_label},
 };
@@ -71,6 +71,6 @@ pub struct Heard<'a> {
     pub is_current: bool,
     /// The whole table is fresh.
     pub is_table_fresh: bool,
-    /// When it was asked for by ID, on the follower's own clock, if that is where this answer came from.
-    pub asked_at: Option<Span>,
+    /// When it was asked for by ID, if that is where this answer came from.
+    pub asked_at: Option<Uptime>,
 }

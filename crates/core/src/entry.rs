@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Facts, Membership, Observation, Record, Span, Time,
+    Facts, Membership, Observation, Record, Sighting, Span, Time,
     history::{History, Moment, Source},
     time::CLOCK_SKEW,
 };
@@ -194,6 +194,11 @@ pub(crate) fn is_news(record: &Record, read: &Observation) -> bool {
         Observation::StopReason { code, .. } => return record.stop_reason() != code.as_deref(),
         Observation::EndReason { code, .. } => return record.end_reason() != Some(code),
         Observation::Listed { as_of, .. } if record.awaits_stop_date(*as_of) => return true,
+        Observation::Listed { sighting: Sighting { state: Some(state), .. }, .. }
+            if state.is_terminated() && record.awaits_listing_as_terminated() =>
+        {
+            return true;
+        }
         _ => {}
     }
     let mut merged = record.clone();

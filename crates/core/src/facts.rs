@@ -73,7 +73,7 @@ pub struct Facts {
     /// The status checks that it fails. Null unless the last sweep could read them.
     #[schema(required)]
     pub failed_checks: Option<Vec<Check>>,
-    /// Is it set up to hibernate?
+    /// Does it hibernate when it stops? Null while that is not known.
     #[schema(required)]
     pub hibernation: Option<bool>,
     /// EC2's own code for its stop or its termination.
@@ -87,6 +87,9 @@ pub struct Facts {
     pub node_name: Option<String>,
     #[schema(required)]
     pub ipv6_address: Option<String>,
+    /// When EC2 last said `terminated`, if that was minutes after `gone_at`. It matters only if `gone_at` was wrong.
+    #[schema(required)]
+    pub terminated_again_at: Option<Time>,
 }
 
 impl Facts {
@@ -97,6 +100,11 @@ impl Facts {
 
     pub fn fails_a_check(&self) -> bool {
         self.failed_checks.as_ref().is_some_and(|failed| !failed.is_empty())
+    }
+
+    /// It fails the system or the instance check, so it is serving nobody.
+    pub fn is_unresponsive(&self) -> bool {
+        self.failed_checks.iter().flatten().any(|check| matches!(check, Check::System | Check::Instance))
     }
 
     /// Should the feed tell of the change from `before`? Not of details that the whole fleet gains or loses at
@@ -176,11 +184,12 @@ impl Record {
             caused_by: self.caused_by(),
             unreadable: false,
             failed_checks: self.failed_checks().map(<[Check]>::to_vec),
-            hibernation: profile.hibernation,
+            hibernation: self.hibernation(),
             state_reason: self.state_reason().map(str::to_owned),
             stopped_at: self.stopped_at(),
             node_name: self.node_name().map(str::to_owned),
             ipv6_address: profile.ipv6_address.clone(),
+            terminated_again_at: self.terminated_again_at(),
         }
     }
 }

@@ -2,12 +2,12 @@
 //! request that [`Follower::next`] names, one at a time, and hands back the reply.
 //!
 //! It takes a cursor, asks by ID, and then follows the feed, so no change can fall between the two.
-//! Times are the owner's own monotonic clock, read before the request was sent.
+//! A reply's age counts from its arrival. Otherwise a slow Rollcall could never give a fresh answer.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
-    Answer, Heard, InstanceId, Reason, Span,
+    Answer, Heard, InstanceId, Reason, Span, Uptime,
     api::{AnswersReply, ChangesQuery, ChangesReply, FreshZones, Freshness, MAX_IDS},
 };
 
@@ -23,11 +23,11 @@ pub enum Next {
 #[derive(Debug, Default)]
 pub struct Follower {
     cluster: Option<String>,
-    answers: BTreeMap<InstanceId, Option<(Answer, Option<Span>)>>,
+    answers: BTreeMap<InstanceId, Option<(Answer, Option<Uptime>)>>,
     to_ask: BTreeSet<InstanceId>,
     cursor: Option<String>,
     has_more: bool,
-    caught_up_at: Option<Span>,
+    caught_up_at: Option<Uptime>,
     freshness: Option<(Freshness, FreshZones)>,
 }
 
@@ -77,28 +77,28 @@ impl Follower {
     fn is_all_in(&self, cluster: &str) -> bool {
         self.known().all(|answer| match &answer.facts.clusters {
             Some(clusters) => clusters.iter().any(|own| own == cluster),
-            None => answer.facts.exists.is_some() && answer.facts.cluster.is_none(),
+            None => answer.facts.exists.is_some(),
         })
     }
 
-    pub fn take_changes(&mut self, reply: ChangesReply, sent_at: Span) {
+    pub fn take_changes(&mut self, reply: ChangesReply, at: Uptime) {
         // A service that says "more" and does not move on must not be polled in a tight loop.
         self.has_more = reply.more && self.cursor.as_ref() != Some(&reply.cursor);
         self.cursor = Some(reply.cursor);
         if !reply.more {
-            self.caught_up_at = Some(sent_at);
+            self.caught_up_at = Some(at);
         }
         self.freshness = Some((reply.freshness, reply.fresh_zones));
         reply.answers.into_iter().for_each(|answer| self.take(answer, None));
     }
 
-    pub fn take_answers(&mut self, reply: AnswersReply, sent_at: Span) {
+    pub fn take_answers(&mut self, reply: AnswersReply, at: Uptime) {
         self.freshness = Some((reply.freshness, reply.fresh_zones));
-        reply.answers.into_iter().for_each(|answer| self.take(answer, Some(sent_at)));
+        reply.answers.into_iter().for_each(|answer| self.take(answer, Some(at)));
     }
 
     /// Requests are made one at a time and every read is consistent, so the latest reply always stands.
-    pub fn take(&mut self, answer: Answer, asked_at: Option<Span>) {
+    pub fn take(&mut self, answer: Answer, asked_at: Option<Uptime>) {
         let Some(id) = answer.instance_id.clone() else { return };
         if asked_at.is_some() {
             self.to_ask.remove(&id);
@@ -115,10 +115,10 @@ impl Follower {
         self.to_ask = self.answers.keys().cloned().collect();
     }
 
-    pub fn heard(&self, id: &InstanceId, now: Span) -> Option<Heard<'_>> {
+    pub fn heard(&self, id: &InstanceId, now: Uptime) -> Option<Heard<'_>> {
         let (answer, asked_at) = self.answers.get(id)?.as_ref()?;
         let (freshness, zones) = self.freshness.as_ref()?;
-        let is_following = self.caught_up_at.max(*asked_at).is_some_and(|at| now - at <= MAX_SILENCE);
+        let is_following = self.caught_up_at.max(*asked_at).is_some_and(|at| now.since(at) <= MAX_SILENCE);
         Some(Heard {
             answer,
             is_current: answer.facts.reason == Reason::Terminated

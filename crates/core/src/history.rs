@@ -16,9 +16,12 @@ impl Source {
     pub fn of(observation: &Observation) -> Self {
         use Observation as O;
         match observation {
-            O::State { .. } | O::Group { .. } | O::Notice { .. } | O::NoticeEnded { .. } | O::TerminateCall { .. } => {
-                Self::Event
-            }
+            O::State { .. }
+            | O::Group { .. }
+            | O::Notice { .. }
+            | O::WillHibernate { .. }
+            | O::NoticeEnded { .. }
+            | O::TerminateCall { .. } => Self::Event,
             O::Mark { .. } | O::LateMark { .. } | O::Noted { .. } | O::RepairAsked { .. } => Self::Mark,
             O::Explained(clue) => clue.source,
             O::Listed { .. }
@@ -61,6 +64,7 @@ impl Moment {
                 describe_movement(*movement, group)
             }
             Observation::Notice { kind, .. } => format!("notice: {kind}"),
+            Observation::WillHibernate { .. } => "notice: it will hibernate".to_owned(),
             Observation::NoticeEnded { kind, .. } => format!("notice ended: {kind}"),
             Observation::Explained(Clue { source: Source::Sweep, cause: Some(cause), .. }) => {
                 format!("EC2 gave the cause as {cause}")

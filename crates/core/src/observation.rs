@@ -15,6 +15,8 @@ pub enum Observation {
     Group { at: Time, group: String, movement: Movement, zone: Option<String>, cause: Option<String> },
     /// AWS warned of something that has not happened yet.
     Notice { at: Time, kind: NoticeKind },
+    /// A Spot warning gave hibernation as what would happen.
+    WillHibernate { at: Time },
     /// What AWS warned of is over, or was called off.
     NoticeEnded { at: Time, kind: NoticeKind },
     /// CloudTrail recorded a successful terminate call through Auto Scaling.
@@ -56,6 +58,7 @@ impl Observation {
             Self::State { at, .. }
             | Self::Group { at, .. }
             | Self::Notice { at, .. }
+            | Self::WillHibernate { at }
             | Self::NoticeEnded { at, .. }
             | Self::Described { at, .. }
             | Self::Explained(Clue { at, .. })
@@ -81,6 +84,7 @@ impl Observation {
             Self::State { at, .. }
             | Self::Group { at, .. }
             | Self::Notice { at, .. }
+            | Self::WillHibernate { at }
             | Self::NoticeEnded { at, .. }
             | Self::Explained(Clue { at, .. })
             | Self::TerminateCall { at, .. }

@@ -15,6 +15,8 @@ open_set! { growing
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Silence {
     pub kind: SilenceKind,
+    /// What EC2 says, to follow "its instance".
+    pub found: String,
     /// What has happened, and what to do next. For people; its wording may change.
     pub sentence: String,
 }
@@ -28,7 +30,18 @@ pub fn describe(facts: &Facts, is_zone_in_trouble: bool) -> Silence {
     } else {
         format!("Its instance {found}; {advice}.")
     };
-    Silence { kind, sentence }
+    Silence { kind, found, sentence }
+}
+
+/// For a Node whose Ready condition is `False`. Its kubelet wrote that, so it is not silent.
+pub fn complaint(message: &str) -> String {
+    let reason = if message.is_empty() { "gives no reason".to_owned() } else { format!("says: {message}") };
+    format!("Its kubelet reports that the Node is not Ready, and {reason}")
+}
+
+/// Whether so many machines are silent that the fault is not each one's own. One silent machine of two is.
+pub fn is_outage(silent: usize, all: usize) -> bool {
+    silent >= 3 && silent * 5 > all
 }
 
 fn diagnose(facts: &Facts) -> (SilenceKind, String, &'static str) {

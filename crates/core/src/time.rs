@@ -11,7 +11,7 @@ use crate::text::clip;
 pub const CLOCK_SKEW: Span = Span::minutes(5);
 
 /// An instant, written as RFC 3339 in UTC.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, ToSchema)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, ToSchema)]
 #[schema(value_type = String, format = DateTime)]
 pub struct Time(i64);
 
@@ -109,7 +109,7 @@ impl de::Visitor<'_> for TimeVisitor {
 }
 
 /// A length of time that is never negative, written as in Go (`90s`, `1h30m`) or with `d` for days.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Span(i64);
 
 #[derive(Debug, thiserror::Error)]

@@ -105,8 +105,9 @@ class Machines(Background):
             self.renew(name)
         self.set_ready(name, "True")
 
-    def set_ready(self, name: str, status: str) -> None:
-        ready = {"type": "Ready", "status": status, "lastHeartbeatTime": timestamp(), "lastTransitionTime": timestamp()}
+    def set_ready(self, name: str, status: str, seconds_ago: float = 0, message: str = "") -> None:
+        ready = {"type": "Ready", "status": status, "message": message}
+        ready |= {"lastHeartbeatTime": timestamp(), "lastTransitionTime": timestamp(seconds_ago)}
         self.kubernetes.patch(f"{NODES}/{name}/status", {"status": {"conditions": [ready]}})
 
     def run_pod(self, node: str, spec: dict[str, Any] | None = None, **metadata: Any) -> Any:

@@ -80,8 +80,9 @@ class Rollcall:
         details = [{"instance-id": instance, "state": state} for instance in instances]
         self.send("aws.ec2", "EC2 Instance State-change Notification", details)
 
-    def warn(self, instance: str) -> None:
-        self.send("aws.ec2", "EC2 Spot Instance Interruption Warning", [{"instance-id": instance}])
+    def warn(self, instance: str, action: str = "terminate") -> None:
+        detail = {"instance-id": instance, "instance-action": action}
+        self.send("aws.ec2", "EC2 Spot Instance Interruption Warning", [detail])
 
 
 def render(release: str, values: str, namespace: str = "kube-system") -> list[Any]:

@@ -36,16 +36,18 @@ pub enum Check {
     NoWritingPodIsFreed,
     /// The agent's finalizer keeps no deleted Node for much over two minutes, whatever Rollcall does.
     FinalizerMakesNoGhost,
-    /// After the calm, no live machine's Node has a finalizer, taint or annotation of the agent's.
+    /// After the calm, no live machine's Node has a finalizer, taint, cordon or annotation of the agent's.
     NoMarkIsLeft,
-    /// The agent asks for no repair of a Node whose kubelet is renewing.
+    /// The agent asks for no repair of a machine whose kubelet has renewed within the wait, under any name.
     NoRenewingNodeIsRepaired,
     /// Nothing is fenced or repaired against what its owner has said.
     OwnersLeaveIsKept,
-    /// Nothing is repaired in an outage or with no healthy peer, and no stop is fenced on a stale table.
+    /// Nothing is repaired in an outage, with no healthy peer or on a doubtful table, nor is a stop fenced on one.
     DoubtStopsAction,
     /// No more machines are terminated in an hour than the budget allows.
     BudgetHolds,
+    /// No more Nodes are being emptied at once than `--max-fencing` allows.
+    FencesKeepToTheirPlaces,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -115,7 +117,7 @@ impl Write<'_> {
             (Reached::MarkLapsed, self.lapses_a_mark()),
             (Reached::ForeignMarkLapsed, self.lapses_a_mark() && self.life.is_foreign()),
             (Reached::LeftWarmPool, (before.reason, after.reason) == (Reason::WarmPool, Reason::Present)),
-            (Reached::StateRepaired, self.is_by_sweep() && before.state != after.state),
+            (Reached::StateCorrected, self.is_by_sweep() && before.state != after.state),
             (Reached::Pruned, self.prunes()),
             (Reached::PruneRefused, self.is_refused),
         ] {

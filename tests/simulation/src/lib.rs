@@ -7,8 +7,7 @@
 //! [`reader`](rollcall_core::sweep::reader), [`apply`](rollcall_core::entry::apply),
 //! [`plan`](rollcall_core::sweep::plan), [`Ledger`](rollcall_core::sweep::Ledger) and
 //! [`Memory`](rollcall_core::sweep::Memory) keep the table, under the default settings and from either
-//! of two processes, and every write is held to each [`Check`]. The agent's real
-//! [`decide`](rollcall_agent::decide) then watches each instance's Node. The same seed also plays as many
+//! of two processes, and every write is held to each [`Check`]. The same seed also plays as many
 //! lifetimes in a [`cluster`], around whole replicas of the agent. A [`Sabotage`] takes one safeguard
 //! away, to show that the checks can fail.
 //!
@@ -44,7 +43,6 @@
 //! by instances that really died unseen. That looks like a wide lie, so their records stay until one
 //! forced sweep. It is common here, because this EC2 forgets the dead within 15 minutes, not an hour.
 
-mod agent;
 mod aws;
 mod bound;
 mod check;

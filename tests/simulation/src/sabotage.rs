@@ -59,14 +59,28 @@ pub enum Sabotage {
     RecallWhileClocksRun,
     /// Believe an event that is dated after its arrival.
     TrustFutureDates,
+
+    // The rest act on the cluster.
     /// Tell the agent that every instance is terminated.
     DropFirstWitness,
     /// Tell the agent that no Lease ever changes.
     DropSecondWitness,
-    /// Have the agent forget that a kubelet contradicted Rollcall.
-    ForgetRenewals,
-
-    // The rest act on the cluster.
+    /// Have the agent forget that a kubelet disproved Rollcall.
+    ForgetDisproofs,
+    /// Keep the agent from hearing that EC2 has said `terminated` again.
+    HideSecondTerminations,
+    /// Show every Node that is not Ready as having been so for long.
+    BackdateNotReady,
+    /// Show every Lease as long unrenewed.
+    BackdateLeases,
+    /// Hide which instance a kubelet's second Node names.
+    HideTwins,
+    /// Show Fargate Nodes as EC2 machines.
+    CountFargate,
+    /// Show every machine as of one pool and one group.
+    HidePools,
+    /// Give the agent more places than `--max-fencing`.
+    IgnoreMaxFencing,
     /// Answer the agent while the API server turns kubelets away, as a client's silent retries seem to.
     HideBrownouts,
     /// Show every Lease with the usual duration.
@@ -99,11 +113,25 @@ pub enum Sabotage {
     InventAPeer,
     /// Have the stack forget its earlier repairs.
     ForgetBudget,
+    /// Show the stack every instance as the asking cluster's.
+    ClaimOwnership,
+    ClaimReplacements,
+    HideSuspensions,
+    /// Show the stack every instance as launched long ago.
+    BackdateLaunches,
+    /// Show the stack a stopped instance as running.
+    HideStops,
+    /// Keep a repair from seeing the shifts.
+    RepairInShifts,
+    /// Keep a repair from seeing the breaker.
+    RepairPastBreaker,
+    /// Keep a repair from seeing that the table is stale.
+    RepairWhileStale,
 }
 
 impl Sabotage {
     pub(crate) fn part(self) -> Part {
-        if self as u8 >= Self::HideBrownouts as u8 { Part::Cluster } else { Part::Table }
+        if self as u8 >= Self::DropFirstWitness as u8 { Part::Cluster } else { Part::Table }
     }
 
     pub(crate) fn falsify_settings(self, settings: &mut Settings) {

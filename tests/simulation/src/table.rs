@@ -10,9 +10,8 @@ use rollcall_core::{
 };
 
 use crate::{
-    Check, Coverage, Sabotage, Violation, agent,
+    Check, Coverage, Sabotage, Violation,
     check::{Write, is_faithful},
-    dice::Dice,
     life::Life,
 };
 
@@ -27,7 +26,6 @@ struct Row {
     stored: Option<Stored>,
     /// The answer as of the last write.
     facts: Facts,
-    answers: agent::Answers,
     /// The date of the latest event delivered, and of the latest that named an EC2 state.
     latest_event: Option<Time>,
     latest_state_event: Option<Time>,
@@ -35,14 +33,8 @@ struct Row {
 
 impl Table {
     pub fn new(fleet: Vec<Life>, tombstone_ttl: Span, sabotage: Option<Sabotage>) -> Self {
-        let row = |life| Row {
-            life,
-            stored: None,
-            facts: Facts::default(),
-            answers: Vec::new(),
-            latest_event: None,
-            latest_state_event: None,
-        };
+        let row =
+            |life| Row { life, stored: None, facts: Facts::default(), latest_event: None, latest_state_event: None };
         Self { rows: fleet.into_iter().map(|life| (life.id.clone(), row(life))).collect(), tombstone_ttl, sabotage }
     }
 
@@ -110,20 +102,9 @@ impl Table {
             return Err(row.violation(check, now));
         }
         if let Some(after) = after {
-            if after.reason != row.facts.reason {
-                row.answers.push((now, after.clone()));
-            }
             row.facts = after;
         }
         Ok(())
-    }
-
-    /// Has the agent watch each instance's Node, given all that the table has said.
-    pub fn run_agent(&self, dice: &mut Dice, coverage: &mut Coverage) -> Result<(), Violation> {
-        self.rows.values().try_for_each(|row| {
-            agent::watch(&row.life, &row.answers, self.sabotage, dice, coverage)
-                .map_err(|(check, at)| row.violation(check, at))
-        })
     }
 
     /// Checks that the table equals the chosen part of the fleet.

@@ -124,8 +124,7 @@ impl World {
                 self.sweep(force)?;
             }
         }
-        self.audit()?;
-        self.table.run_agent(&mut self.dice, &mut self.coverage).map(|()| self.coverage)
+        self.audit().map(|()| self.coverage)
     }
 
     /// Only the dead may need a forced sweep, and only behind an open breaker.

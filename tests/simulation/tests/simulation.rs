@@ -69,7 +69,7 @@ sabotages! {
     trusting_a_future_date_leaves_a_wrong_answer_for_good: TrustFutureDates breaks TableEqualsFleet from 0,
     without_rollcalls_word_a_silent_machine_is_fenced: DropFirstWitness breaks NoLiveMachineIsFenced from 0,
     without_the_kubelets_silence_a_forged_event_fences_a_live_machine: DropSecondWitness breaks NoLiveMachineIsFenced from 0,
-    forgetting_a_contradiction_fences_a_live_machine_at_its_next_pause: ForgetRenewals breaks NoLiveMachineIsFenced from 0,
+    forgetting_a_contradiction_fences_a_live_machine_at_its_next_pause: ForgetDisproofs breaks NoLiveMachineIsFenced from 0,
     many_unseen_deaths_stay_in_the_table_until_a_sweep_is_forced: NeverForce breaks TableEqualsFleet from 4,
 
     counting_through_a_brownout_fences_a_live_machine: HideBrownouts breaks NoLiveMachineIsFenced from 7,

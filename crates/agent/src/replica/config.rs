@@ -2,9 +2,7 @@
 
 use std::fmt;
 
-use rollcall_core::{Settings, Span};
-
-use crate::Policy;
+use rollcall_recovery::{Levels, Policy};
 
 pub const LEASE_NAMESPACE: &str = "kube-node-lease";
 /// Where Kubernetes keeps the Events of objects that have no namespace.
@@ -13,27 +11,15 @@ pub const EVENT_NAMESPACE: &str = "default";
 #[derive(Debug, Clone)]
 pub struct Config {
     pub cluster: String,
-    pub levels: Levels,
-    pub max_fencing: usize,
-    pub repair_after: Span,
+    pub policy: Policy,
     pub autoscaler_namespace: String,
-}
-
-/// What is switched on beyond observing.
-#[derive(Debug, Clone, Copy, Default)]
-#[expect(clippy::struct_excessive_bools, reason = "they are switches")]
-pub struct Levels {
-    pub autoscaler: bool,
-    pub fence: bool,
-    pub fence_unlisted: bool,
-    pub fence_stopped: bool,
-    pub repair: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Permission {
     pub verb: &'static str,
     pub group: &'static str,
+    /// With any subresource, after a slash.
     pub resource: &'static str,
     pub namespace: Option<String>,
 }
@@ -51,25 +37,21 @@ impl fmt::Display for Permission {
 }
 
 impl Config {
-    pub(super) fn policy(&self) -> Policy {
-        let Levels { autoscaler, fence, fence_unlisted, .. } = self.levels;
-        let mark_lifetime = Settings::default().leaving_grace;
-        Policy { autoscaler, fence, fence_unlisted, max_fencing: self.max_fencing, mark_lifetime }
-    }
-
-    /// Only what the first release's levels needed is required of them, so that an old role keeps working.
+    /// All that its levels use, so that no replica is ready and then fails halfway.
     pub(super) fn required_permissions(&self) -> Vec<Permission> {
-        let Levels { autoscaler, fence, repair, .. } = self.levels;
+        let Levels { autoscaler, fence, .. } = self.policy.levels;
         let rules = [
             (true, "list watch", "", "nodes", None),
             (true, "get", "coordination.k8s.io", "leases", Some(LEASE_NAMESPACE)),
-            (true, "create", "", "events", Some(EVENT_NAMESPACE)),
+            (true, "create", "", "events", Some(EVENT_NAMESPACE).filter(|_| !fence)),
+            (true, "list", "", "persistentvolumes", None),
             (autoscaler || fence, "patch", "", "nodes", None),
             (autoscaler, "list watch", "", "events", Some(self.autoscaler_namespace.as_str())),
-            (fence, "get delete", "", "nodes", None),
+            (fence, "get create delete", "", "nodes", None),
+            (fence, "patch", "", "nodes/status", None),
             (fence, "list delete", "", "pods", None),
+            (fence, "patch", "", "pods/status", None),
             (fence, "list watch delete", "storage.k8s.io", "volumeattachments", None),
-            (repair, "list", "", "persistentvolumes", None),
         ];
         let required = rules.into_iter().filter(|rule| rule.0).flat_map(|(_, verbs, group, resource, namespace)| {
             verbs.split(' ').map(move |verb| Permission {

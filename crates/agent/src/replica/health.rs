@@ -2,16 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use rollcall_core::Span;
+use rollcall_core::{Span, Uptime, api::RepairReply};
+use rollcall_recovery::{Failure, Outcome};
 
 use super::{
-    Config, Failure, Happening, KubernetesRequest, Permission, Reply, Watched,
-    requests::{Purpose, Requests},
+    config::{Config, Permission},
+    messages::{Happening, Reply, Watched},
 };
-use crate::uptime::Uptime;
-
-const REVIEW_WHILE_SOUND: Span = Span::minutes(1);
-const REVIEW_WHILE_FAILING: Span = Span::seconds(5);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr, strum::VariantArray)]
 #[strum(serialize_all = "lowercase")]
@@ -36,26 +33,29 @@ pub enum Problem {
 pub(super) struct Health {
     pub problems: BTreeMap<Topic, Problem>,
     required: Vec<Permission>,
-    /// `None` while a review is running.
+    /// When to check each again. `None` while the check is running, or is not wanted.
     review_due: Option<Uptime>,
+    repair_probe_due: Option<Uptime>,
     pub may_patch_nodes: bool,
 }
 
 impl Health {
     pub fn new(config: &Config) -> Self {
+        let levels = config.policy.levels;
         let topics = [
             (Topic::Kubernetes, true),
             (Topic::Nodes, true),
             (Topic::Rollcall, true),
-            (Topic::Attachments, config.levels.fence),
-            (Topic::Autoscaler, config.levels.autoscaler),
-            (Topic::Repair, config.levels.repair),
+            (Topic::Attachments, levels.fence),
+            (Topic::Autoscaler, levels.autoscaler),
+            (Topic::Repair, levels.repair),
         ];
         let problems = topics.into_iter().filter(|topic| topic.1).map(|(topic, _)| (topic, Problem::NotCheckedYet));
         Self {
             problems: problems.collect(),
             required: config.required_permissions(),
             review_due: Some(Uptime::START),
+            repair_probe_due: levels.repair.then_some(Uptime::START),
             may_patch_nodes: false,
         }
     }
@@ -71,17 +71,16 @@ impl Health {
         self.problems.contains_key(&topic)
     }
 
-    /// The Nodes may not be as this replica sees them, or a step might be refused halfway.
-    pub fn is_cut_off(&self) -> bool {
-        self.has(Topic::Kubernetes) || self.has(Topic::Nodes)
+    /// The Nodes may not be as this replica sees them, the stack may be another's, or a step might be refused halfway.
+    pub fn forbids_action(&self) -> bool {
+        [Topic::Kubernetes, Topic::Nodes, Topic::Stack].into_iter().any(|topic| self.has(topic))
     }
 
-    pub fn review_if_due(&mut self, requests: &mut Requests, now: Uptime) {
-        if self.review_due.take_if(|due| now >= *due).is_some() {
-            let optional = Some(Permission::PATCH_NODES).filter(|patch| !self.required.contains(patch));
-            let permissions = self.required.iter().cloned().chain(optional).collect();
-            requests.kubernetes(Purpose::Review, KubernetesRequest::Review(permissions), now);
-        }
+    /// The permissions to check, if that is due.
+    pub fn next_review(&mut self, now: Uptime) -> Option<Vec<Permission>> {
+        self.review_due.take_if(|due| now >= *due)?;
+        let optional = Some(Permission::PATCH_NODES).filter(|patch| !self.required.contains(patch));
+        Some(self.required.iter().cloned().chain(optional).collect())
     }
 
     pub fn take_review(&mut self, reply: Result<Reply, Failure>, now: Uptime) {
@@ -90,37 +89,47 @@ impl Health {
                 self.may_patch_nodes = !denied.contains(&Permission::PATCH_NODES);
                 let missing: Vec<_> =
                     denied.iter().filter(|it| self.required.contains(it)).map(ToString::to_string).collect();
-                (!missing.is_empty()).then(|| {
-                    format!(
-                        "the service account may not {}; make the chart's values match the flags",
-                        missing.join(", ")
-                    )
-                })
+                let missing = Some(missing.join(", ")).filter(|missing| !missing.is_empty());
+                missing.map(|it| format!("the service account may not {it}; make the chart's values match the flags"))
             }
             Ok(_) => None,
             Err(failure) => Some(format!("cannot use the API server: {failure}")),
         };
-        self.review_due = Some(now + if problem.is_some() { REVIEW_WHILE_FAILING } else { REVIEW_WHILE_SOUND });
+        self.review_due = Some(now + if problem.is_some() { Span::seconds(5) } else { Span::minutes(1) });
         self.report(Topic::Kubernetes, problem);
     }
 
+    /// The probe finds out that the stack will take this cluster's requests, before a Node depends on it.
+    pub fn begins_repair_probe(&mut self, now: Uptime) -> bool {
+        self.repair_probe_due.take_if(|due| now >= *due).is_some()
+    }
+
+    pub fn take_repair_probe(&mut self, reply: Result<Outcome, Failure>, now: Uptime) {
+        let cause = match reply {
+            Ok(Outcome::Repair(RepairReply { refused: Some(_), message, .. })) => Some(message),
+            Ok(_) => None,
+            Err(failure) => Some(failure.to_string()),
+        };
+        self.repair_probe_due = Some(now + if cause.is_some() { Span::seconds(30) } else { Span::minutes(15) });
+        self.report(Topic::Repair, cause.map(|cause| format!("cannot ask for repairs; check RepairClusters: {cause}")));
+    }
+
     /// A watch is a problem from when it breaks until it has listed everything again.
-    pub fn follow<T>(&mut self, topic: Topic, what: &str, change: &Watched<T>, requests: &mut Requests) {
+    pub fn follow<T>(&mut self, topic: Topic, what: &str, change: &Watched<T>) -> Option<Happening> {
         match change {
             Watched::ListingEnded => self.report(topic, None),
             Watched::Broke(failure) => {
                 let problem = format!("the watch of {what} failed, and will begin again: {failure}");
-                if self.has(Topic::Kubernetes) {
-                    // One cause gets one error, and the review names it better.
-                    if !self.has(topic) {
-                        requests.tell(Happening::Warning(problem));
-                        self.problems.insert(topic, Problem::NotCheckedYet);
-                    }
-                } else {
+                if !self.has(Topic::Kubernetes) {
                     self.report(topic, Some(problem));
+                } else if !self.has(topic) {
+                    // One cause gets one error, and the review names it better.
+                    self.problems.insert(topic, Problem::NotCheckedYet);
+                    return Some(Happening::Warning(problem));
                 }
             }
             _ => {}
         }
+        None
     }
 }

@@ -1,41 +1,37 @@
 //! The requests that bring Rollcall's answers. They run one at a time, so no reply can overtake another.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use rollcall_core::{
-    InstanceId, Span, Time,
-    api::{AnswersReply, ChangesQuery, ChangesReply, MAX_IDS, MarkRequest, MarksReply, StatusReply},
+    Heard, InstanceId, Settings, Span, Time, Uptime,
+    api::{ChangesQuery, MAX_IDS, MarkRequest, StatusReply},
     follower::{Follower, Next},
-    node,
+    node::NodeSummary,
 };
+use rollcall_recovery::{Failure, Now};
 
 use super::{
-    Config, Deed, Failure, Happening, Reply, RollcallRequest,
-    health::{Health, Topic},
-    nodes::Nodes,
-    requests::{NodeKey, Purpose, Requests},
+    config::Config,
+    messages::{Reply, RollcallRequest},
 };
-use crate::{Heard, MarkState, Now, uptime::Uptime};
 
 const POLL: Span = Span::seconds(10);
 const POLL_WHILE_AWAITING_AN_END: Span = Span::seconds(2);
 const STATUS_INTERVAL: Span = Span::minutes(5);
-const NAME_INTERVAL: Span = Span::minutes(10);
 const PAUSE_AFTER_FAILURE: Span = Span::seconds(2);
 
-#[derive(Debug)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Errand {
     Status,
     /// An empty request, which shows that its route is allowed before a Node depends on it.
     Probe,
-    Poll,
-    Ask,
-    Mark,
-    Namesakes(NodeKey),
+    Read,
+    /// For removals of this date.
+    Mark(Time),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Standing {
+enum Trust {
     Untried,
     /// It may be down, but nothing says that it is the wrong one.
     Usable,
@@ -47,12 +43,13 @@ pub(super) struct Link {
     pub follower: Follower,
     /// The latest status, and when it came.
     status: Option<(StatusReply, Uptime)>,
-    standing: Standing,
+    pub mark_lifetime: Span,
+    trust: Trust,
     probes: Vec<RollcallRequest>,
     /// How many of them have succeeded since the latest refusal.
     probes_passed: usize,
     marks: BTreeMap<InstanceId, Time>,
-    /// Marks that keep failing must leave room for the reads that fences wait on.
+    /// Marks that keep failing must not crowd out the reads that fences wait on.
     marks_due: Uptime,
     status_due: Uptime,
     /// Likewise for the status.
@@ -67,17 +64,18 @@ pub(super) struct Link {
 
 impl Link {
     pub fn new(config: &Config) -> Self {
-        let nobody = node::NodeSummary { name: "0.0.0.0".to_owned(), ..node::NodeSummary::default() };
+        let nobody = NodeSummary { name: "0.0.0.0".to_owned(), ..NodeSummary::default() };
         let mut probes = vec![
             RollcallRequest::Changes(ChangesQuery::default()),
             RollcallRequest::Answers(Vec::new()),
             RollcallRequest::Namesakes(nobody),
         ];
-        probes.extend(config.levels.autoscaler.then(|| mark_of(Vec::new(), 0)));
+        probes.extend(config.policy.levels.autoscaler.then(|| mark_of(Vec::new(), 0)));
         Self {
             follower: Follower::new(Some(config.cluster.clone())),
             status: None,
-            standing: Standing::Untried,
+            mark_lifetime: Settings::default().leaving_grace,
+            trust: Trust::Untried,
             probes,
             probes_passed: 0,
             marks: BTreeMap::new(),
@@ -97,40 +95,39 @@ impl Link {
 
     /// A wrong endpoint or permission stops every action. An outage does not stop those that need no answer.
     pub fn is_usable(&self) -> bool {
-        self.standing == Standing::Usable
+        self.trust == Trust::Usable
     }
 
-    pub fn heard(&self, id: &InstanceId, now: Now) -> Option<Heard<'_>> {
-        let mut heard = self.follower.heard(id, now.uptime)?;
+    pub fn is_proven(&self) -> bool {
+        self.probes_passed == self.probes.len()
+    }
+
+    pub fn heard(&self, id: Option<&InstanceId>, now: Uptime) -> Option<Heard<'_>> {
+        let mut heard = self.follower.heard(id?, now)?;
         // That an instance is unlisted rests on the status too.
         if heard.answer.facts.exists.is_none() {
-            heard.asked_at = heard.asked_at.min(self.status.as_ref().map(|(_, at)| at.since_start()));
+            heard.asked_at = heard.asked_at.min(self.status.as_ref().map(|&(_, at)| at));
         }
         Some(heard)
     }
 
-    pub fn ask_again(&mut self, id: &InstanceId, now: Now) {
-        if self.heard(id, now).is_some_and(|heard| heard.answer.facts.exists.is_none()) {
+    pub fn ask_again(&mut self, id: &InstanceId, now: Uptime) {
+        if self.heard(Some(id), now).is_some_and(|heard| heard.answer.facts.exists.is_none()) {
             self.status_due = self.status_due.min(self.status_not_before);
         }
         self.follower.ask_again(id);
     }
 
-    pub fn mark(&mut self, id: InstanceId, at: Time) {
-        self.marks.insert(id, at);
+    pub fn mark(&mut self, id: &InstanceId, at: Time) {
+        self.marks.insert(id.clone(), at);
     }
 
-    pub fn send_due(&mut self, nodes: &Nodes, is_awaiting_an_end: bool, requests: &mut Requests, now: Now) {
-        if self.free_at.is_none_or(|at| now.instant() < at) {
-            return;
-        }
+    /// The request to make now, if one is due.
+    pub fn next(&mut self, is_awaiting_an_end: bool, now: Now) -> Option<(Errand, RollcallRequest)> {
+        self.free_at.filter(|&at| now.uptime >= at)?;
         let interval = if is_awaiting_an_end { POLL_WHILE_AWAITING_AN_END } else { POLL };
-        let next = self.next_check(now.instant()).or_else(|| self.next_mark(now));
-        let next = next.or_else(|| self.next_read(interval, now.instant())).or_else(|| next_name(nodes, now));
-        if let Some((errand, request)) = next {
-            self.free_at = None;
-            requests.rollcall(Purpose::Link(errand), request, now.instant());
-        }
+        let next = self.next_check(now.uptime).or_else(|| self.next_mark(now));
+        next.or_else(|| self.next_read(interval, now.uptime)).inspect(|_| self.free_at = None)
     }
 
     fn next_check(&self, now: Uptime) -> Option<(Errand, RollcallRequest)> {
@@ -143,11 +140,11 @@ impl Link {
     /// Marks of one date share a request. They are sent as late marks, so that an instance which has
     /// come back since stays unmarked.
     fn next_mark(&mut self, now: Now) -> Option<(Errand, RollcallRequest)> {
-        let at = *self.marks.values().min().filter(|_| now.instant() >= self.marks_due)?;
-        self.marks_due = now.instant() + POLL;
+        let at = *self.marks.values().min().filter(|_| now.uptime >= self.marks_due)?;
+        self.marks_due = now.uptime + POLL;
         let ids = self.marks.extract_if(.., |_, marked| *marked == at).take(MAX_IDS).map(|(id, _)| id.to_string());
         let age = (now.wall.since(at).millis() / 1000).try_into().unwrap_or(u32::MAX);
-        Some((Errand::Mark, mark_of(ids.collect(), age.max(1))))
+        Some((Errand::Mark(at), mark_of(ids.collect(), age.max(1))))
     }
 
     fn next_read(&mut self, interval: Span, now: Uptime) -> Option<(Errand, RollcallRequest)> {
@@ -158,93 +155,64 @@ impl Link {
             _ => return None,
         };
         self.has_asked_since_poll = matches!(next, Next::Answers(_));
-        Some(match next {
-            Next::Answers(ids) => (Errand::Ask, RollcallRequest::Answers(ids)),
+        let request = match next {
+            Next::Answers(ids) => RollcallRequest::Answers(ids),
             Next::Changes(query) => {
                 self.polled_at = now;
-                (Errand::Poll, RollcallRequest::Changes(query))
+                RollcallRequest::Changes(query)
             }
-        })
+        };
+        Some((Errand::Read, request))
     }
 
-    /// An answer's age counts from its arrival. Otherwise a slow Rollcall could never give a fresh one.
-    pub fn take(&mut self, errand: Errand, reply: Reply, nodes: &mut Nodes, requests: &mut Requests, now: Uptime) {
+    pub fn take(&mut self, errand: Errand, reply: Reply, now: Uptime) {
         (self.free_at, self.is_reachable) = (Some(now), true);
-        if let Reply::Changes(ChangesReply { answers, .. }) | Reply::Answers(AnswersReply { answers, .. }) = &reply
-            && !answers.is_empty()
-        {
-            let ids: BTreeSet<_> = answers.iter().map(|answer| &answer.instance_id).collect();
-            nodes.wake(|tracked| ids.contains(&tracked.id));
-        }
-        match (errand, reply) {
-            (Errand::Probe, _) => self.probes_passed += 1,
-            (_, Reply::Status(status)) => {
+        match reply {
+            _ if errand == Errand::Probe => self.probes_passed += 1,
+            Reply::Status(status) => {
+                self.mark_lifetime = status.parsed_settings().leaving_grace;
                 self.status = Some((*status, now));
                 (self.status_not_before, self.status_due) = (now + PAUSE_AFTER_FAILURE, now + STATUS_INTERVAL);
             }
-            (_, Reply::Changes(reply)) => self.follower.take_changes(reply, now.since_start()),
-            (_, Reply::Answers(reply)) => self.follower.take_answers(reply, now.since_start()),
-            (_, Reply::Marks(reply)) => self.take_marks(reply, nodes, requests),
-            (Errand::Namesakes(key), Reply::Namesakes(answers)) => {
-                nodes.get(&key).map(|tracked| tracked.namesakes.insert((answers, now)));
+            Reply::Changes(reply) => self.follower.take_changes(reply, now),
+            Reply::Answers(reply) => self.follower.take_answers(reply, now),
+            Reply::Marks(reply) => {
+                self.marks_due = Uptime::START;
+                for marked in reply.answers {
+                    self.marks.retain(|id, _| Some(id) != marked.answer.instance_id.as_ref());
+                    self.follower.take(marked.answer, None);
+                }
             }
-            _ => {}
+            Reply::Outcome(_) | Reply::Denied(_) => {}
         }
         if self.is_proven() {
-            self.standing = Standing::Usable;
+            self.trust = Trust::Usable;
         }
     }
 
-    pub fn is_proven(&self) -> bool {
-        self.probes_passed == self.probes.len()
-    }
-
-    pub fn take_failure(&mut self, errand: &Errand, failure: Failure, health: &mut Health, now: Uptime) {
-        if matches!(errand, Errand::Status) {
+    /// Returns the problem, unless it was only that the cursor had expired.
+    pub fn take_failure(&mut self, errand: Errand, failure: Failure, now: Uptime) -> Option<String> {
+        if errand == Errand::Status {
             (self.status_due, self.status_not_before) = (now + POLL, now + POLL);
         }
         let (pause, cause) = match failure {
             Failure::Overtaken => {
                 self.free_at = Some(now);
-                return self.follower.take_expiry();
+                self.follower.take_expiry();
+                return None;
             }
-            Failure::Transient(cause) if self.standing != Standing::Refusing => {
-                self.standing = Standing::Usable;
+            Failure::Transient(cause) if self.trust != Trust::Refusing => {
+                self.trust = Trust::Usable;
                 (PAUSE_AFTER_FAILURE, cause)
             }
             Failure::Transient(cause) | Failure::Refused(cause) => {
-                (self.standing, self.probes_passed, self.status_due) = (Standing::Refusing, 0, now);
+                (self.trust, self.probes_passed, self.status_due) = (Trust::Refusing, 0, now);
                 (POLL, cause)
             }
         };
         (self.free_at, self.is_reachable) = (Some(now + pause), false);
-        health.report(Topic::Rollcall, Some(cause));
+        Some(cause)
     }
-
-    fn take_marks(&mut self, reply: MarksReply, nodes: &mut Nodes, requests: &mut Requests) {
-        self.marks_due = Uptime::START;
-        for marked in reply.answers {
-            let state = if marked.refused.is_some() { MarkState::Refused } else { MarkState::Stored };
-            for tracked in nodes.by_name.values_mut().filter(|tracked| tracked.id == marked.answer.instance_id) {
-                tracked.mark = state;
-                tracked.wake();
-                let error = marked.refused.map(|refusal| format!("refused: {refusal}"));
-                requests.tell(Happening::Did { node: tracked.name().to_owned(), deed: Deed::Mark, error });
-            }
-            self.marks.retain(|id, _| Some(id) != marked.answer.instance_id.as_ref());
-            self.follower.take(marked.answer, None);
-        }
-    }
-}
-
-fn next_name(nodes: &Nodes, now: Now) -> Option<(Errand, RollcallRequest)> {
-    let tracked = nodes.present().filter(|tracked| tracked.id.is_none()).find(|tracked| {
-        let machine = &tracked.node.machine;
-        machine.is_not_ready_for(node::SUSPECT_AFTER, now.wall)
-            && machine.is_known_by_name_only()
-            && tracked.namesakes.as_ref().is_none_or(|&(_, at)| now.instant().since(at) >= NAME_INTERVAL)
-    })?;
-    Some((Errand::Namesakes(tracked.key()), RollcallRequest::Namesakes(tracked.node.machine.clone())))
 }
 
 fn mark_of(ids: Vec<String>, age_seconds: u32) -> RollcallRequest {

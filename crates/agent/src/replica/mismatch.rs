@@ -4,15 +4,15 @@ use std::collections::BTreeSet;
 
 use rollcall_core::{Span, Time, text::clip};
 
-use super::{link::Link, nodes::Nodes};
+use super::{cluster::Cluster, link::Link};
 
 /// Sweeps have had time to list the instance of a Node this old.
 const SETTLED_AGE: Span = Span::minutes(10);
 
 /// The stack of another region or account answers every question with "never seen".
-pub(super) fn wrong_stack(link: &Link, nodes: &Nodes, now: Time) -> Option<String> {
+pub(super) fn wrong_stack(link: &Link, cluster: &Cluster, now: Time) -> Option<String> {
     let status = link.status()?;
-    let on_ec2 = || nodes.present().filter(|tracked| tracked.id.is_some()).map(|tracked| &tracked.node);
+    let on_ec2 = || cluster.present().filter(|node| node.instance.is_some());
     let in_zones = || on_ec2().map(|node| &node.machine).filter(|machine| machine.zone().is_some());
     let is_wrong_region = status
         .region
@@ -22,7 +22,7 @@ pub(super) fn wrong_stack(link: &Link, nodes: &Nodes, now: Time) -> Option<Strin
         && !link.follower.is_behind()
         && link.follower.known().next().is_some()
         && link.follower.known().all(|answer| answer.facts.exists.is_none())
-        && on_ec2().any(|node| node.machine.not_ready_since.is_none() && now.since(node.created_at) > SETTLED_AGE);
+        && on_ec2().any(|node| node.is_ready() && now.since(node.created_at) > SETTLED_AGE);
     (is_wrong_region || knows_none).then(|| {
         format!(
             "the stack is for {}, where this cluster's Nodes are not; use the right stack's Endpoint",

@@ -1,16 +1,12 @@
 //! Telling the stack a leaving Node's name, and why Karpenter is removing it. Nothing waits for this.
 
 use rollcall_core::{
-    Cause, Span,
-    api::{MAX_NOTES, Note, NotesRequest},
+    Cause, Span, Uptime,
+    api::{MAX_NOTES, Note},
 };
+use rollcall_recovery::{Failure, Node};
 
-use super::{
-    Failure, Happening, RollcallRequest,
-    requests::{Purpose, Requests},
-    tracked::{Departure, Tracked},
-};
-use crate::uptime::Uptime;
+use super::{case::Departure, messages::Happening};
 
 const MAX_WAITING: usize = 5000;
 
@@ -28,48 +24,39 @@ pub(super) struct Notes {
 }
 
 impl Notes {
-    /// Queues a note, unless it would say nothing new. Returns whether it did.
-    pub fn note_departure(&mut self, tracked: &mut Tracked, cause: Option<Cause>) -> bool {
-        let is_new =
-            tracked.departure == Departure::Staying || tracked.departure == Departure::Noted(None) && cause.is_some();
-        let Some(id) = tracked.id.as_ref().filter(|_| is_new) else { return false };
-        self.add(Note { id: id.to_string(), node_name: tracked.name().to_owned(), cause });
-        tracked.departure = Departure::Noted(cause);
-        true
-    }
-
-    fn add(&mut self, note: Note) {
+    /// Queues a note, unless it would say nothing new.
+    pub fn add(&mut self, node: &Node, told: &mut Departure, cause: Option<Cause>) {
+        let is_new = *told == Departure::Staying || *told == Departure::Noted(None) && cause.is_some();
+        let Some(id) = node.instance.as_ref().filter(|_| is_new) else { return };
         if self.waiting.len() < MAX_WAITING {
-            self.waiting.push(note);
+            self.waiting.push(Note { id: id.to_string(), node_name: node.name().to_owned(), cause });
         }
+        *told = Departure::Noted(cause);
     }
 
-    pub fn send_due(&mut self, requests: &mut Requests, now: Uptime) {
-        if !self.is_running && !self.waiting.is_empty() && now >= self.due {
+    pub fn next(&mut self, now: Uptime) -> Option<Vec<Note>> {
+        (!self.is_running && !self.waiting.is_empty() && now >= self.due).then(|| {
             self.is_running = true;
-            let batch: Vec<_> = self.waiting.drain(..self.waiting.len().min(MAX_NOTES)).collect();
-            let request = RollcallRequest::Notes(NotesRequest { notes: batch.clone() });
-            requests.rollcall(Purpose::Notes(batch), request, now);
-        }
+            self.waiting.drain(..self.waiting.len().min(MAX_NOTES)).collect()
+        })
     }
 
-    pub fn take(&mut self, batch: Vec<Note>, failure: Option<Failure>, requests: &mut Requests, now: Uptime) {
+    pub fn take(&mut self, batch: Vec<Note>, failure: Option<Failure>, now: Uptime) -> Option<Happening> {
         self.is_running = false;
-        let pause = match failure {
-            None => INTERVAL,
+        match failure {
+            None => self.due = now + INTERVAL,
             Some(Failure::Refused(cause)) => {
-                if !std::mem::replace(&mut self.was_refused, true) {
-                    requests.tell(Happening::Notice(format!(
-                        "the stack takes no notes, so it will not learn Nodes' names or Karpenter's reasons: {cause}"
-                    )));
-                }
-                AFTER_REFUSAL
+                self.due = now + AFTER_REFUSAL;
+                let text = format!(
+                    "the stack takes no notes, so it will not learn Nodes' names or Karpenter's reasons: {cause}"
+                );
+                return (!std::mem::replace(&mut self.was_refused, true)).then_some(Happening::Notice(text));
             }
             Some(_) => {
+                self.due = now + AFTER_FAILURE;
                 self.waiting.extend(batch);
-                AFTER_FAILURE
             }
-        };
-        self.due = now + pause;
+        }
+        None
     }
 }

@@ -1,11 +1,12 @@
-//! Whether the API server has been answering all along.
+//! Whether the API server has been answering all along, and whether kubelets can renew.
 //!
 //! An outage that falls between two reads of one Lease can still make its kubelet miss a renewal. So
 //! while any silence is being measured, some Lease is read every second, and all share the outcome.
 
-use rollcall_core::Span;
+use std::collections::BTreeMap;
 
-use crate::{decide::lease::PROMPT, uptime::Uptime};
+use rollcall_core::{Span, Uptime};
+use rollcall_recovery::{Lease, LeaseWatch, PROMPT, WATCHING_INTERVAL};
 
 /// Under the time between passes, so that none is skipped.
 const INTERVAL_MILLIS: i64 = 800;
@@ -14,22 +15,24 @@ const LONGEST_GAP: Span = Span::seconds(3);
 /// Reads that have been bad for this long make the replica unready.
 const PATIENCE: Span = Span::seconds(30);
 
+/// How recent another Node's renewal must be.
+const PEER_WINDOW: Span = Span::seconds(30);
+
 #[derive(Default)]
 pub(super) struct Pulse {
-    sent_at: Uptime,
+    pub sent_at: Uptime,
     /// When the latest prompt read ended.
     answered_at: Uptime,
     /// When reads began to be bad and when the latest was, unless a whole silence could since have built up.
     trouble: Option<(Uptime, Uptime)>,
+    /// A few healthy Nodes' Leases, and when each was last asked for.
+    peers: BTreeMap<String, (LeaseWatch, Uptime)>,
+    peer_renewed_after: Option<Uptime>,
 }
 
 impl Pulse {
     pub fn is_due(&self, now: Uptime) -> bool {
         now.since(self.sent_at).millis() >= INTERVAL_MILLIS
-    }
-
-    pub fn note_sent(&mut self, now: Uptime) {
-        self.sent_at = now;
     }
 
     /// Returns whether the API server is known to have been answering since the read before.
@@ -46,5 +49,26 @@ impl Pulse {
         self.trouble.filter(|&(since, latest)| latest.since(since) >= PATIENCE).map(|_| {
             format!("reads of Leases keep failing or taking over {PROMPT}, so no kubelet can be shown to be silent")
         })
+    }
+
+    pub fn keep_peers(&mut self, is_kept: impl Fn(&str) -> bool) {
+        self.peers.retain(|name, _| is_kept(name));
+    }
+
+    pub fn begins_peer_read(&mut self, name: &str, now: Uptime) -> bool {
+        let (_, asked_at) =
+            self.peers.entry(name.to_owned()).or_insert((LeaseWatch::default(), now - WATCHING_INTERVAL));
+        (now.since(*asked_at) >= WATCHING_INTERVAL).then(|| *asked_at = now).is_some()
+    }
+
+    pub fn take_peer(&mut self, name: &str, lease: Lease, began: Uptime, ended: Uptime) {
+        if let Some((watch, _)) = self.peers.get_mut(name) {
+            watch.found(lease, began, ended);
+            self.peer_renewed_after = self.peer_renewed_after.max(watch.heartbeat.renewed_after);
+        }
+    }
+
+    pub fn is_peer_renewing(&self, now: Uptime) -> bool {
+        self.peer_renewed_after >= Some(now - PEER_WINDOW)
     }
 }

@@ -1,198 +1,184 @@
-//! One Node's turn in a pass: reporting what the rules found, and starting what they call for.
+//! One Node's turn: stepping its recovery, saying what follows from that, and making its requests.
 
-use rollcall_core::Span;
+use std::{collections::BTreeSet, mem, sync::Arc};
+
+use rollcall_core::{
+    Facts, InstanceId, Reason, Span, Uptime,
+    node::{Context, Verdict},
+};
+use rollcall_recovery::{
+    Ask, Awaited, Deed, Event, Gauges, Imprint, Node, Now, Outages, Place, Places, Recovery, Request, Surroundings,
+    View,
+};
 
 use super::{
-    Deed, KubernetesRequest, Marks, Readings, Replica,
-    reports::Report,
-    requests::{Purpose, Task, Urgency, Work},
-    survey::Places,
-    tracked::{Attention, TakingBack, Tracked},
-};
-use crate::{
-    Action, Now,
-    decide::{hold, lease::WATCHING_INTERVAL},
-    uptime::Uptime,
+    case::{Case, Departure},
+    cluster::Cluster,
+    config::Config,
+    health::{Health, Topic},
+    link::Link,
+    messages::{Happening, KubernetesRequest, RollcallRequest},
+    notes::Notes,
+    outbox::Outbox,
+    port::{Port, Purpose},
+    pulse::Pulse,
 };
 
-const LEAVE_TO_OTHERS: Span = Span::minutes(1);
+/// A replica with nothing to name leaves the other time to name what it freed.
+const DEFERENCE: Span = Span::seconds(3);
 
-/// What the turns of one pass share.
-pub(super) struct Pass {
-    pub now: Now,
-    /// Taking back the agent's own marks does not need this.
-    pub may_act: bool,
-    pub knows_other_nodes: bool,
+/// What the recoveries of all Nodes share.
+pub(super) struct Shared {
+    pub config: Config,
+    pub cluster: Cluster,
+    pub link: Link,
+    pub health: Health,
+    pub pulse: Pulse,
+    pub outages: Outages,
     pub places: Places,
-    pub peers_wanted: usize,
+    pub notes: Notes,
+    pub outbox: Outbox,
+    pub port: Port,
+    /// The instances that this replica has known alive, and whose loss it has yet to count.
+    pub living: BTreeSet<InstanceId>,
+    /// Some machine is on its way off, so the feed is polled more often.
     pub is_awaiting_an_end: bool,
-    pub readings: Readings,
 }
 
-pub(super) struct Turn<'a> {
-    pub replica: &'a mut Replica,
-    pub pass: &'a mut Pass,
-    pub tracked: &'a mut Tracked,
-}
-
-impl Turn<'_> {
-    pub fn now(&self) -> Uptime {
-        self.pass.now.instant()
-    }
-
-    pub fn take(mut self) {
-        if self.replica.is_stopping {
-            return self.take_back(Marks { is_held: false, ..self.tracked.object.marks.clone() });
-        }
-        if self.replica.health.may_patch_nodes {
-            self.take_back(self.tracked.object.marks.allowed_by(self.replica.config.levels));
-        }
-        self.tracked.attention = Attention::AtRest;
-        let Some(plan) = self.plan() else { return self.watch_lease(false) };
-        self.tracked.attention = plan.attention;
-
-        if self.pass.may_act {
-            for report in plan.decision.findings.iter().copied().map(Report::Finding).chain(plan.reports) {
-                self.replica.report(self.tracked, &report, self.pass.now);
+impl Shared {
+    /// Returns whether the case is still needed.
+    pub fn turn(&mut self, node: &Arc<Node>, case: &mut Case, gauges: &mut Gauges, now: Now) -> bool {
+        let (name, at) = (node.name(), now.uptime);
+        let heard = self.link.heard(node.instance.as_ref(), at);
+        let facts = heard.map(|heard| &heard.answer.facts);
+        let verdict = self.judge(node, facts, case, now);
+        let why_gone = case.cause(facts.and_then(|facts| facts.cause));
+        if let Some(id) = &node.instance {
+            if self.living.contains(id) && case.is_loss_due(verdict, why_gone.is_some(), at) {
+                self.living.remove(id);
+                self.port.tell([Happening::Lost(why_gone)]);
             }
+            self.living.extend((verdict == Verdict::Alive).then(|| id.clone()));
         }
-        self.hold(plan.hold);
-        if plan.has_started {
-            self.open_room();
+        if node.is_being_removed() || facts.is_some_and(|facts| facts.has_instance == Some(false)) {
+            self.notes.add(node, &mut case.departure, None);
         }
-        if plan.decision.takes_slot && !self.reserve_place() {
-            return self.watch_lease(true);
-        }
-        plan.decision.actions.into_iter().for_each(|action| self.act(action));
-        self.repair(plan.repair);
-        self.watch_lease(plan.is_worth_watching);
-    }
 
-    /// Takes off the marks that this replica will not look after. If they return at once, a replica with
-    /// other levels is looking after them, as in a rollout.
-    fn take_back(&mut self, allowed: Marks) {
-        let (marks, now) = (&self.tracked.object.marks, self.now());
-        match self.tracked.taking_back {
-            TakingBack::DoneAt(at) if now.since(at) < LEAVE_TO_OTHERS => {}
-            _ if allowed == *marks || self.tracked.node.is_deleted => self.tracked.taking_back = TakingBack::Unneeded,
-            _ => {
-                let deed = if allowed.leaving == marks.leaving { Deed::Release } else { Deed::RemoveLeaving };
-                let is_fence = allowed.fence != marks.fence;
-                self.tracked.taking_back = TakingBack::UnderWay;
-                if is_fence { self.unfence(allowed) } else { self.write(deed, allowed) }
-            }
-        }
-    }
-
-    /// Returns whether the claim can be made. One that keeps failing must not keep the place from others.
-    fn reserve_place(&mut self) -> bool {
-        let may_claim = self.tracked.worker.may_start(Work::Write(Deed::Claim), self.now());
-        self.pass.places.reserved += usize::from(may_claim);
-        may_claim
-    }
-
-    fn hold(&mut self, step: Option<hold::Step>) {
-        let holding = |is_held| Marks { is_held, ..self.tracked.object.marks.clone() };
-        match step {
-            Some(hold::Step::Release) => self.write(Deed::Release, holding(false)),
-            Some(hold::Step::Hold) if self.pass.may_act => self.write(Deed::Hold, holding(true)),
-            Some(hold::Step::AskRollcall) => self.act(Action::AskRollcall),
-            _ => {}
-        }
-    }
-
-    fn act(&mut self, action: Action) {
-        let marks = || self.tracked.object.marks.clone();
-        match (action, &self.tracked.id) {
-            (Action::ReadLease, _) => self.read_lease(),
-            (Action::Unfence, _) if self.tracked.is_stop() && !self.replica.config.levels.fence_stopped => {}
-            (Action::Unfence, _) => self.unfence(Marks { fence: None, ..marks() }),
-            (Action::RemoveLeaving, _) => {
-                self.write(Deed::RemoveLeaving, Marks { leaving: None, has_leaving_signs: false, ..marks() });
-            }
-            (_, None) => {}
-            _ if !self.pass.may_act => {}
-            // An answer would only go stale while a step waits to be tried again.
-            (Action::AskRollcall, _) if self.tracked.worker.is_between_tries(self.now()) => {}
-            (Action::AskRollcall, Some(id)) => self.replica.link.ask_again(id, self.pass.now),
-            (Action::Mark(at), Some(id)) => self.replica.link.mark(id.clone(), at),
-            (Action::AddLeaving(leaving), _) => {
-                self.write(Deed::AddLeaving, Marks { leaving: Some(leaving), has_leaving_signs: true, ..marks() });
-            }
-            (Action::NoteDisproof(is_disproved), _) => {
-                self.write(Deed::NoteContradiction, Marks { is_disproved, ..marks() });
-            }
-            (Action::Advance(phase), _) => self.advance(phase),
-            (Action::DeletePods, _) => self.empty(Deed::DeletePods),
-            (Action::DeleteAttachments, _) => self.empty(Deed::DeleteAttachments),
-            (Action::DeleteNode, _) => self.delete_node(),
-        }
-    }
-
-    fn watch_lease(&mut self, is_worth_watching: bool) {
-        let is_peer = self.pass.peers_wanted > 0 && self.tracked.is_ready();
-        self.pass.peers_wanted -= usize::from(is_peer);
-        let (lease, now) = (&self.tracked.lease, self.now());
-        if !is_worth_watching && !is_peer {
-            return self.tracked.forget_lease();
-        }
-        let is_due = is_peer && lease.is_older_than(WATCHING_INTERVAL, now)
-            || is_worth_watching
-                && (lease.is_due(now.since_start()) || lease.is_measuring() && self.replica.pulse.is_due(now));
-        if is_due {
-            self.read_lease();
-        }
-    }
-
-    pub fn read_lease(&mut self) {
-        if !self.tracked.is_reading_lease && self.has_room(self.urgency()) {
-            self.tracked.is_reading_lease = true;
-            self.replica.pulse.note_sent(self.now());
-            self.send(Task::ReadLease, KubernetesRequest::ReadLease { node: self.tracked.name().to_owned() });
-        }
-    }
-
-    pub fn write(&mut self, deed: Deed, to: Marks) {
-        self.work(Work::Write(deed), |tracked| KubernetesRequest::Mark {
-            node: tracked.name().to_owned(),
-            from: Box::new(tracked.object.clone()),
-            to,
-        });
-    }
-
-    /// Starts the work if it may start now. Otherwise a later pass decides again.
-    pub fn work(&mut self, work: Work, request: impl FnOnce(&Tracked) -> KubernetesRequest) {
-        if let Some(task) = self.begin(work) {
-            self.send(task, request(self.tracked));
-        }
-    }
-
-    pub fn begin(&mut self, work: Work) -> Option<Task> {
-        let urgency = if matches!(work, Work::Write(Deed::Release | Deed::Unfence | Deed::Claim)) {
-            Urgency::Urgent
-        } else {
-            self.urgency()
+        let twins = self.cluster.naming(node.instance.as_ref()).filter(|twin| !twin.is_deleted && twin.name() != name);
+        let twins: Vec<&Node> = twins.map(Arc::as_ref).collect();
+        let view = View {
+            now,
+            policy: &self.config.policy,
+            node,
+            twins: &twins,
+            heard,
+            verdict,
+            cause: why_gone,
+            heartbeat: case.evidence.heartbeat(node, &twins),
+            evidence: &case.evidence,
+            attachments: self.cluster.attachments_of(name),
+            removed_at: self.cluster.removals.get(name).copied(),
+            around: Surroundings {
+                outages: &self.outages,
+                places: &self.places,
+                status: self.link.status(),
+                mark_lifetime: self.link.mark_lifetime,
+                is_peer_renewing: self.pulse.is_peer_renewing(at),
+                is_api_troubled: self.health.has(Topic::Leases),
+                is_pulse_due: self.pulse.is_due(at),
+                is_rollcall_reachable: self.link.is_reachable,
+                may_act: self.link.is_usable() && !self.health.forbids_action(),
+                may_patch_nodes: self.health.may_patch_nodes,
+            },
         };
-        (self.tracked.worker.may_start(work, self.now()) && self.has_room(urgency)).then(|| {
-            self.tracked.worker.start(work);
-            Task::Work { work, version: self.tracked.object.version.clone() }
-        })
-    }
-
-    /// A Node that finds no room for its request tries again as soon as any reply has made some.
-    pub fn has_room(&mut self, urgency: Urgency) -> bool {
-        let has_room = self.replica.requests.has_room(urgency);
-        if !has_room {
-            self.tracked.wake();
+        let (stage, was_emptied) = (<&str>::from(&case.recovery), case.recovery.emptied_at().is_some());
+        let next = case.recovery.step(&view);
+        let earlier = mem::replace(&mut case.wait, next.wait);
+        self.is_awaiting_an_end |= case.recovery.awaits_end(&case.wait, &view);
+        let is_step = |awaited: &Awaited| matches!(awaited, Awaited::Step(_));
+        if stage != <&str>::from(&case.recovery) || earlier.awaited != case.wait.awaited && !is_step(&case.wait.awaited)
+        {
+            let (stage, waiting_for) = ((&case.recovery).into(), case.wait.awaited.in_words(view.instance()));
+            let until = case.wait.until.map(|until| now.wall + until.since(at));
+            self.port.tell([Happening::Waits { node: name.to_owned(), stage, waiting_for, until }]);
         }
-        has_room
+        if !was_emptied && case.recovery.emptied_at().is_some() {
+            self.port.tell([Happening::Did { node: name.to_owned(), deed: Deed::DeletePods, error: None }]);
+            self.port
+                .tell(facts.and_then(|facts| facts.gone_at).map(|gone_at| Happening::Freed(now.wall.since(gone_at))));
+        }
+
+        let (reports, mut posted) = (case.recovery.reports(&case.wait, &view), 0);
+        if !node.is_deleted {
+            gauges.count(&reports, &view);
+        }
+        for report in reports.iter().filter(|report| view.around.may_act && case.reported.insert(report.news(&view))) {
+            let event = report.event(&view);
+            self.port.tell([Happening::Reported {
+                node: name.to_owned(),
+                reason: event.reason,
+                text: event.message.clone(),
+            }]);
+            posted +=
+                usize::from(self.outbox.post(event, at + if report.is_empty(&view) { DEFERENCE } else { Span::ZERO }));
+        }
+        for pod in case.deleted_pods.drain(..) {
+            self.outbox.post(Event::for_pod(pod, &view), at);
+        }
+        let is_healthy = matches!(case.recovery, Recovery::Healthy);
+        let is_plain =
+            is_healthy && reports.is_empty() && view.removed_at.is_none() && node.imprint == Imprint::default();
+
+        case.evidence.untried_events += posted;
+        if is_healthy {
+            case.evidence.forget_leases();
+        }
+        let is_asking = !next.requests.is_empty();
+        let is_urgent = case.place(node, at).is_some_and(|place| place != Place::Clearing);
+        next.requests.iter().for_each(|request| self.send(node, case, request, is_urgent, at));
+        !is_plain || is_asking || case.departure != Departure::Staying || !case.evidence.is_idle(at)
     }
 
-    pub fn send(&mut self, task: Task, request: KubernetesRequest) {
-        self.replica.requests.kubernetes(Purpose::Node(self.tracked.key(), task), request, self.pass.now.instant());
+    fn judge(&self, node: &Node, facts: Option<&Facts>, case: &Case, now: Now) -> Verdict {
+        let knows_other_nodes = facts.is_some_and(|facts| facts.exists.is_some())
+            || !node.is_ready() && self.link.follower.known().any(|answer| answer.facts.exists.is_some());
+        let context = Context {
+            status: self.link.status(),
+            knows_other_nodes,
+            namesakes: case.evidence.namesakes(),
+            now: now.wall,
+        };
+        match facts {
+            Some(facts) => node.machine.judge(facts, context),
+            None if node.instance.is_some() => Verdict::Unknown,
+            None => node.machine.judge(&Facts { reason: Reason::Unsupported, ..Facts::default() }, context),
+        }
     }
 
-    pub fn urgency(&self) -> Urgency {
-        if self.tracked.holds_place(self.now()) { Urgency::Urgent } else { Urgency::Routine }
+    /// Makes the request if it may be made now. Otherwise a later turn decides again.
+    pub fn send(&mut self, node: &Arc<Node>, case: &mut Case, request: &Request, is_urgent: bool, now: Uptime) {
+        let deed = request.key().0;
+        let purpose = || Purpose::Recovery(Arc::clone(node), request.clone());
+        match (request, &node.instance) {
+            (Request::Rollcall(Ask::Answer), Some(id)) => return self.link.ask_again(id, now),
+            (Request::Rollcall(Ask::Mark(at)), Some(id)) => return self.link.mark(id, *at),
+            (Request::Rollcall(Ask::Answer | Ask::Mark(_)), None) => return,
+            _ if !case.evidence.may_start(request, node, now) => return,
+            // It tries again as soon as any reply has come.
+            _ if self.port.is_full(is_urgent || deed.is_undoing()) => return case.is_awake = true,
+            (Request::Kubernetes(call), _) => {
+                self.port.kubernetes(purpose(), KubernetesRequest::About(Arc::clone(node), call.clone()), now);
+            }
+            (Request::Rollcall(Ask::Namesakes), _) => {
+                self.port.rollcall(purpose(), RollcallRequest::Namesakes(node.machine.clone()), now);
+            }
+            (Request::Rollcall(Ask::Repair(repair)), _) => {
+                self.port.rollcall(purpose(), RollcallRequest::Repair(repair.clone()), now);
+            }
+        }
+        case.evidence.start(request);
+        if deed == Deed::ReadLease {
+            self.pulse.sent_at = now;
+        }
     }
 }

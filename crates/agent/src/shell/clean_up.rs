@@ -1,70 +1,73 @@
-//! `--clean-up`: taking the agent's marks off every Node, when no replica may be left to.
+//! `--clean-up`: taking the agent's imprint off every Node, when no replica may be left to.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use futures::{StreamExt, stream};
 use kube::{Api, api::ListParams};
+use rollcall_recovery::{Call, Deed, Failure, Levels, Node, Room};
 use tokio::time::{Instant, sleep};
 
 use super::{
-    kubernetes::{Kubernetes, PAGE_SIZE, failure},
+    api::{PAGE_SIZE, failure},
+    kubernetes::Kubernetes,
     nodes::NodeResource,
 };
-use crate::replica::{Failure, KubernetesRequest, Levels, NodeView, Room};
+use crate::replica::KubernetesRequest;
 
-/// A replica that is still stopping can make one more mark.
+/// A replica that is still stopping can make one more patch.
 const STAY_CLEAN: Duration = Duration::from_secs(5);
 const GIVE_UP_AFTER: Duration = Duration::from_mins(2);
 const PAUSE: Duration = Duration::from_secs(1);
 const CONCURRENT_PATCHES: usize = 8;
 
-/// Leaves the marks of `levels`.
+/// Leaves what belongs to `levels`.
 pub(super) async fn run(levels: Levels) -> Result<()> {
     let kubernetes = Kubernetes::connect().await.context("found no cluster to work on")?;
     let started = Instant::now();
-    let mut marked_at = started;
+    let mut unclean_at = started;
     loop {
         let began = Instant::now();
         match clean_once(&kubernetes, levels).await {
-            Ok(0) if began - marked_at >= STAY_CLEAN => return Ok(()),
+            Ok(0) if began - unclean_at >= STAY_CLEAN => return Ok(()),
             Ok(0) => {}
             Err(Failure::Refused(cause)) => bail!("cannot clean the Nodes: {cause}"),
             Err(cause) if started.elapsed() >= GIVE_UP_AFTER => bail!("cannot clean the Nodes: {cause}"),
-            Ok(_) if started.elapsed() >= GIVE_UP_AFTER => bail!("the marks keep coming back; stop the agent first"),
-            Ok(_) | Err(_) => marked_at = Instant::now(),
+            Ok(_) if started.elapsed() >= GIVE_UP_AFTER => {
+                bail!("the agent's imprint keeps coming back; stop the agent first")
+            }
+            Ok(_) | Err(_) => unclean_at = Instant::now(),
         }
         sleep(PAUSE).await;
     }
 }
 
-/// Returns how many Nodes had marks to take off. One that fails does not keep the others waiting.
+/// Returns how many Nodes had something to take off. One that fails does not keep the others waiting.
 async fn clean_once(kubernetes: &Kubernetes, levels: Levels) -> Result<usize, Failure> {
-    let nodes = Api::<NodeResource>::all(kubernetes.client().clone());
-    let (mut marked, mut page) = (Vec::new(), ListParams::default().limit(PAGE_SIZE));
+    let nodes = Api::<NodeResource>::all(kubernetes.0.clone());
+    let (mut unclean, mut page) = (Vec::new(), ListParams::default().limit(PAGE_SIZE));
     loop {
         let listed = nodes.list(&page).await.map_err(|error| failure(&error))?;
-        let views = listed.items.into_iter().map(NodeView::from);
-        marked.extend(views.filter(|view| view.object.marks.allowed_by(levels) != view.object.marks));
+        let listed_nodes = listed.items.into_iter().map(|found| Arc::<Node>::from(found.node));
+        unclean.extend(listed_nodes.filter(|node| node.imprint.allowed_by(levels) != node.imprint));
         let Some(token) = listed.metadata.continue_.filter(|token| !token.is_empty()) else { break };
         page = page.continue_token(&token);
     }
-    let cleanings = stream::iter(marked).map(|view| clean(kubernetes, view, levels));
+    let cleanings = stream::iter(unclean).map(|node| clean(kubernetes, node, levels));
     let outcomes: Vec<_> = cleanings.buffer_unordered(CONCURRENT_PATCHES).collect().await;
     outcomes.into_iter().map(|outcome| outcome.map(|()| 1)).sum()
 }
 
-async fn clean(kubernetes: &Kubernetes, NodeView { machine, object }: NodeView, levels: Levels) -> Result<(), Failure> {
-    let (node, to) = (machine.name, object.marks.allowed_by(levels));
-    if let (Room::Closed { capacity }, None) = (object.room, &to.fence) {
-        let opening =
-            KubernetesRequest::SetAllocatablePods { node: node.clone(), uid: object.uid.clone(), pods: capacity };
-        // That makes a new version, so the marks wait for the next listing. If it fails, the kubelet can do it.
-        if kubernetes.carry(opening).await.is_ok() {
-            return Ok(());
-        }
+async fn clean(kubernetes: &Kubernetes, node: Arc<Node>, levels: Levels) -> Result<(), Failure> {
+    let (call, to) =
+        (|call| kubernetes.carry(KubernetesRequest::About(Arc::clone(&node), call)), node.imprint.allowed_by(levels));
+    // That makes a new version, so the rest waits for the next listing. If it fails, the kubelet can do it.
+    if let (Room::Closed { capacity }, None) = (node.room, &to.fence)
+        && call(Call::SetRoom(capacity)).await.is_ok()
+    {
+        return Ok(());
     }
-    kubernetes.carry(KubernetesRequest::Mark { node: node.clone(), from: Box::new(object), to }).await?;
-    tracing::info!(node, "took the agent's marks off");
+    call(Call::Patch(Deed::TakeBack, to)).await?;
+    tracing::info!(node = node.name(), "took the agent's imprint off");
     Ok(())
 }

@@ -5,8 +5,9 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1 as meta,
     jiff::Timestamp,
 };
+use rollcall_recovery::{Event, Reason, Subject};
 
-use crate::replica::{EVENT_NAMESPACE, Event, Happening, Reason, Subject};
+use crate::replica::{EVENT_NAMESPACE, Happening};
 
 const COMPONENT: &str = "rollcall-agent";
 
@@ -49,6 +50,9 @@ pub(super) fn log(happening: &Happening) {
             tracing::warn!(node, reason = <&str>::from(reason), "{text}");
         }
         Happening::Reported { node, reason, text } => tracing::info!(node, reason = <&str>::from(reason), "{text}"),
+        Happening::Waits { node, stage, waiting_for, until } => {
+            tracing::info!(node, stage, until = until.map(|at| at.to_string()), "{waiting_for}");
+        }
         Happening::Warning(text) => tracing::warn!("{text}"),
         Happening::Notice(text) => tracing::info!("{text}"),
         Happening::Lost(_) | Happening::Freed(_) => {}

@@ -1,39 +1,36 @@
 //! Carrying a replica's requests to the API server.
 
 use futures::future::try_join_all;
-use k8s_openapi::{
-    api::{
-        authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec},
-        coordination::v1::Lease as LeaseResource,
-        core::v1::Event,
-        storage::v1::VolumeAttachment,
-    },
-    apimachinery::pkg::apis::meta::v1 as meta,
+use k8s_openapi::api::{
+    authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec},
+    core::v1::{self as core, Event},
+    storage::v1::VolumeAttachment,
 };
 use kube::{
     Api, Client,
     api::{DeleteParams, ListParams, Patch, PatchParams, PostParams, Preconditions},
 };
-use rollcall_core::{
-    Span, Time,
-    text::{clip, error_chain},
-};
+use rollcall_core::Span;
+use rollcall_recovery::{Call, Failure, Grace, Node, Outcome};
 use serde_json::json;
 use tokio::time::timeout;
 
-use super::{events, nodes::NodeResource, patch, pods::PodResource, volumes};
-use crate::replica::{
-    Failure, Grace, KubernetesRequest, LEASE_NAMESPACE, Lease, NodeView, Permission, REQUEST_TIMEOUT, Reply,
-    SEARCH_TIMEOUT, WATCH_TIMEOUT,
+use super::{
+    api::failure,
+    events, leases,
+    nodes::NodeResource,
+    pods::{self, PodResource},
+    volumes,
 };
+use crate::replica::{KubernetesRequest, Permission, REQUEST_TIMEOUT, Reply, WATCH_TIMEOUT};
 
-/// A page of full objects is the most memory that the agent ever needs.
-pub(super) const PAGE_SIZE: u32 = 200;
+/// Looking for a local volume can take many pages, and no witness ages meanwhile.
+const SEARCH_TIMEOUT: Span = Span::minutes(1);
 
 /// A pod may ask for no grace at all, which would make its deletion a forced one.
 const GRACE_SECONDS: u32 = 30;
 
-pub(super) struct Kubernetes(Client);
+pub(super) struct Kubernetes(pub Client);
 
 impl Kubernetes {
     pub async fn connect() -> kube::Result<Self> {
@@ -44,12 +41,8 @@ impl Kubernetes {
         Client::try_from(config).map(Self)
     }
 
-    pub fn client(&self) -> &Client {
-        &self.0
-    }
-
     pub async fn carry(&self, request: KubernetesRequest) -> Result<Reply, Failure> {
-        let is_search = matches!(request, KubernetesRequest::FindLocalVolume { .. });
+        let is_search = matches!(request, KubernetesRequest::About(_, Call::FindLocalVolume(_)));
         let patience = if is_search { SEARCH_TIMEOUT } else { REQUEST_TIMEOUT };
         let reply = timeout(patience.into(), Box::pin(self.send(request))).await;
         let reply = reply.map_err(|_| Failure::Transient(format!("the API server did not answer in {patience}")))?;
@@ -57,59 +50,68 @@ impl Kubernetes {
     }
 
     async fn send(&self, request: KubernetesRequest) -> kube::Result<Reply> {
-        let (client, patching) = (self.0.clone(), PatchParams::default());
-        let nodes = Api::<NodeResource>::all(client.clone());
         match request {
-            KubernetesRequest::Review(permissions) => return self.denied(permissions).await.map(Reply::Denied),
-            KubernetesRequest::ReadLease { node } => {
-                let found = Api::<LeaseResource>::namespaced(client, LEASE_NAMESPACE).get_opt(&node).await?;
-                return Ok(Reply::Lease(found.and_then(lease)));
-            }
-            KubernetesRequest::ReadNode { node } => {
-                return Ok(Reply::Node(nodes.get_opt(&node).await?.map(|node| Box::new(NodeView::from(node).object))));
-            }
-            KubernetesRequest::ListPods { node } => {
-                let on_node = ListParams::default().fields(&format!("spec.nodeName={node}"));
-                let pods = Api::<PodResource>::all(client).list(&on_node).await?;
-                return Ok(Reply::Pods(pods.into_iter().map(Into::into).collect()));
-            }
-            KubernetesRequest::FindLocalVolume { node } => {
-                return volumes::find_local(client, &node).await.map(Reply::LocalVolume);
-            }
-            KubernetesRequest::Mark { node, from, to } => {
-                nodes.patch(&node, &patching, &Patch::Merge(patch::marking(&from, &to))).await?;
-            }
-            KubernetesRequest::SetAllocatablePods { node, uid, pods } => {
-                let status = json!({"metadata": {"uid": uid}, "status": {"allocatable": {"pods": pods.to_string()}}});
-                nodes.patch_status(&node, &patching, &Patch::Merge(status)).await?;
-            }
-            KubernetesRequest::DeletePod { pod, grace } => {
-                let deleting =
-                    exactly(pod.uid, None).grace_period(if grace == Grace::Some { GRACE_SECONDS } else { 0 });
-                Api::<PodResource>::namespaced(client, &pod.namespace).delete(&pod.name, &deleting).await?;
-            }
-            // The CSI attacher's finalizer stays on it, so the volume is still detached properly.
-            KubernetesRequest::DeleteAttachment(attachment) => {
-                Api::<VolumeAttachment>::all(client).delete(&attachment.name, &exactly(attachment.uid, None)).await?;
-            }
-            KubernetesRequest::DeleteNode { node, uid, version } => {
-                nodes.delete(&node, &exactly(uid, Some(version))).await?;
-            }
+            KubernetesRequest::Review(permissions) => self.denied(permissions).await.map(Reply::Denied),
+            KubernetesRequest::About(node, call) => self.call(&node, call).await.map(Reply::Outcome),
             KubernetesRequest::CreateEvent(event) => {
                 let (namespace, event) = events::resource(event);
-                Api::<Event>::namespaced(client, &namespace).create(&PostParams::default(), &event).await?;
+                Api::<Event>::namespaced(self.0.clone(), &namespace).create(&PostParams::default(), &event).await?;
+                Ok(Reply::Outcome(Outcome::Done))
             }
         }
-        Ok(Reply::Done)
+    }
+
+    async fn call(&self, node: &Node, call: Call) -> kube::Result<Outcome> {
+        let (client, name, patching) = (self.0.clone(), node.name(), PatchParams::default());
+        let nodes = Api::<NodeResource>::all(client.clone());
+        match call {
+            Call::ReadLease(name) => return leases::read(&client, &name).await.map(Outcome::Lease),
+            Call::ReadNode => return Ok(Outcome::Node(nodes.get_opt(name).await?.map(|found| found.node))),
+            Call::ListPods => {
+                let on_node = ListParams::default().fields(&format!("spec.nodeName={name}"));
+                let pods = Api::<PodResource>::all(client).list(&on_node).await?;
+                return Ok(Outcome::Pods(pods.into_iter().map(Into::into).collect()));
+            }
+            Call::FindLocalVolume(names) => return volumes::find_local(client, &names).await.map(Outcome::LocalVolume),
+            Call::Patch(_, to) => _ = nodes.patch(name, &patching, &Patch::Merge(node.patch(&to))).await?,
+            Call::SetRoom(pods) => {
+                let status =
+                    json!({"metadata": {"uid": node.uid}, "status": {"allocatable": {"pods": pods.to_string()}}});
+                nodes.patch_status(name, &patching, &Patch::Merge(status)).await?;
+            }
+            Call::DeletePod(pod, grace) => {
+                let api = Api::<PodResource>::namespaced(client, &pod.namespace);
+                if !pod.is_accounted_for {
+                    let told = api.patch_status(&pod.name, &patching, &Patch::Strategic(pods::disruption(&pod))).await;
+                    // A webhook that refuses this must not keep the pod.
+                    told.map(drop)
+                        .or_else(|error| if let Failure::Refused(_) = failure(&error) { Ok(()) } else { Err(error) })?;
+                }
+                let seconds = if grace == Grace::Some { GRACE_SECONDS } else { 0 };
+                api.delete(&pod.name, &exactly(&pod.uid, None).grace_period(seconds)).await?;
+            }
+            Call::CreateStandIn => {
+                let stand_in = serde_json::from_value(node.stand_in()).map_err(kube::Error::SerdeError)?;
+                Api::<core::Node>::all(client).create(&PostParams::default(), &stand_in).await?;
+            }
+            // The CSI attacher's finalizer stays on it, so the volume is still detached properly.
+            Call::DeleteAttachment(it) => {
+                _ = Api::<VolumeAttachment>::all(client).delete(&it.name, &exactly(&it.uid, None)).await?;
+            }
+            Call::DeleteNode => _ = nodes.delete(name, &exactly(&node.uid, Some(&node.version))).await?,
+        }
+        Ok(Outcome::Done)
     }
 
     async fn denied(&self, permissions: Vec<Permission>) -> kube::Result<Vec<Permission>> {
         let api = Api::all(self.0.clone());
         let reviews = permissions.into_iter().map(async |permission| {
+            let mut path = permission.resource.split('/').map(str::to_owned);
             let attributes = ResourceAttributes {
                 verb: Some(permission.verb.to_owned()),
                 group: Some(permission.group.to_owned()),
-                resource: Some(permission.resource.to_owned()),
+                resource: path.next(),
+                subresource: path.next(),
                 namespace: permission.namespace.clone(),
                 ..ResourceAttributes::default()
             };
@@ -122,29 +124,7 @@ impl Kubernetes {
     }
 }
 
-pub(super) fn failure(error: &kube::Error) -> Failure {
-    let kube::Error::Api(status) = error else { return Failure::Transient(clip(&error_chain(error), 500)) };
-    let cause = clip(&format!("{} ({})", status.message, status.code), 500);
-    match status.code {
-        404 | 409 => Failure::Overtaken,
-        401 | 408 | 410 | 429 | 500.. => Failure::Transient(cause),
-        _ => Failure::Refused(cause),
-    }
-}
-
-pub(super) fn time(time: &meta::Time) -> Time {
-    Time::from_millis(time.0.as_millisecond())
-}
-
-fn lease(LeaseResource { metadata, spec }: LeaseResource) -> Option<Lease> {
-    let spec = spec.unwrap_or_default();
-    Some(Lease {
-        version: metadata.resource_version?,
-        duration: spec.lease_duration_seconds.and_then(|seconds| seconds.try_into().ok()).map(Span::seconds),
-        renewed_at: spec.renew_time.map(|at| Time::from_millis(at.0.as_millisecond())),
-    })
-}
-
-fn exactly(uid: String, resource_version: Option<String>) -> DeleteParams {
-    DeleteParams::default().preconditions(Preconditions { resource_version, uid: Some(uid) })
+fn exactly(uid: &str, version: Option<&str>) -> DeleteParams {
+    let preconditions = Preconditions { resource_version: version.map(str::to_owned), uid: Some(uid.to_owned()) };
+    DeleteParams::default().preconditions(preconditions)
 }

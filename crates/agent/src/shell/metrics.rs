@@ -7,9 +7,10 @@ use prometheus_client::{
     registry::Registry,
 };
 use rollcall_core::{Cause, NoticeKind, node::Suspicion, silence::SilenceKind};
+use rollcall_recovery::{Deed, Reason};
 use strum::VariantArray;
 
-use crate::replica::{Deed, Happening, Readings, Reason};
+use crate::replica::{Happening, Readings};
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 
@@ -69,7 +70,7 @@ impl Metrics {
         for cause in Cause::KNOWN.iter().map(|cause| cause.label()).chain(["unknown"]) {
             metrics.losses.get_or_create(&[("cause", cause)]).inc_by(0);
         }
-        for &deed in Deed::VARIANTS {
+        for &deed in Deed::VARIANTS.iter().filter(|deed| deed.is_write()) {
             for outcome in ["done", "failed"] {
                 metrics.actions.get_or_create(&[("action", deed.into()), ("outcome", outcome)]).inc_by(0);
             }
@@ -79,14 +80,14 @@ impl Metrics {
     }
 
     pub fn publish(&self, readings: &Readings) {
-        self.ghosts.set(gauge(readings.ghosts));
-        self.contradicted.set(gauge(readings.contradicted));
-        self.fencing.set(gauge(readings.fencing));
-        self.stuck.set(gauge(readings.stuck));
-        self.leaving.set(gauge(readings.leaving));
-        publish_each(&self.suspects, "kind", Suspicion::KNOWN, Suspicion::label, &readings.suspects);
-        publish_each(&self.notices, "kind", NoticeKind::KNOWN, NoticeKind::label, &readings.notices);
-        publish_each(&self.silent, "state", SilenceKind::KNOWN, SilenceKind::label, &readings.silent);
+        self.ghosts.set(gauge(readings.nodes.ghosts));
+        self.contradicted.set(gauge(readings.nodes.contradicted));
+        self.fencing.set(gauge(readings.nodes.fencing));
+        self.stuck.set(gauge(readings.nodes.stuck));
+        self.leaving.set(gauge(readings.nodes.leaving));
+        publish_each(&self.suspects, "kind", Suspicion::KNOWN, Suspicion::label, &readings.nodes.suspects);
+        publish_each(&self.notices, "kind", NoticeKind::KNOWN, NoticeKind::label, &readings.nodes.notices);
+        publish_each(&self.silent, "state", SilenceKind::KNOWN, SilenceKind::label, &readings.nodes.silent);
         self.reachable.set(readings.is_reachable.into());
         self.stale.set(readings.is_table_stale.into());
         self.sweep_age.set(readings.sweep_age.map_or(0, |age| age.millis() / 1000));

@@ -4,8 +4,9 @@ use std::{net::SocketAddr, num::NonZeroUsize};
 
 use clap::{Parser, builder::NonEmptyStringValueParser};
 use rollcall_core::Span;
+use rollcall_recovery::{Levels, Policy};
 
-use crate::replica::{Config, Levels};
+use crate::replica::Config;
 
 /// A machine that reboots is back in about this long.
 const LEAST_REPAIR_WAIT: Span = Span::minutes(1);
@@ -47,13 +48,13 @@ pub struct Options {
     /// Ask the stack to terminate a hung machine
     #[arg(long, requires = "fence")]
     pub repair: bool,
-    /// How long its kubelet must have been silent, if no status check has failed
+    /// How long after its last heartbeat, if no status check has failed
     #[arg(long, default_value = "3m", value_name = "DURATION", value_parser = repair_wait)]
     pub repair_after: Span,
     /// How many Nodes all replicas together may be tainting and emptying
     #[arg(long, default_value = "10", value_name = "N")]
     pub max_fencing: NonZeroUsize,
-    /// Take the marks of each level that is not switched on off every Node, and exit
+    /// Take whatever each level that is not switched on has put on Nodes off them, and exit
     #[arg(long)]
     pub clean_up: bool,
 }
@@ -67,9 +68,11 @@ impl Options {
     pub(super) fn config(&self) -> Config {
         Config {
             cluster: self.cluster.clone(),
-            levels: self.levels(),
-            max_fencing: self.max_fencing.get(),
-            repair_after: self.repair_after,
+            policy: Policy {
+                levels: self.levels(),
+                max_fencing: self.max_fencing.get(),
+                repair_after: self.repair_after,
+            },
             autoscaler_namespace: self.autoscaler_namespace.clone(),
         }
     }

@@ -3,12 +3,15 @@
 use k8s_openapi::{
     api::core::v1::{self as core, PodCondition, Toleration},
     apimachinery::pkg::apis::meta::v1 as meta,
+    jiff::Timestamp,
 };
+use rollcall_recovery::{OUT_OF_SERVICE, Pod, PodKind};
 use serde::Deserialize;
+use serde_json::{Value, json};
 
-use super::{kubernetes::time, patch::OUT_OF_SERVICE};
-use crate::replica::{Pod, PodKind};
+use super::api::time;
 
+const DISRUPTION_TARGET: &str = "DisruptionTarget";
 const NOT_READY: &str = "node.kubernetes.io/not-ready";
 
 #[derive(Debug, Clone, Deserialize, kube::Resource)]
@@ -30,6 +33,7 @@ struct Spec {
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
 struct Status {
+    phase: String,
     conditions: Vec<PodCondition>,
 }
 
@@ -57,6 +61,20 @@ impl From<PodResource> for Pod {
             kind,
             scheduled_at: scheduled.and_then(|condition| condition.last_transition_time.as_ref()).map(time),
             is_terminating: metadata.deletion_timestamp.is_some(),
+            is_accounted_for: matches!(status.phase.as_str(), "Succeeded" | "Failed")
+                || status.conditions.iter().any(|it| it.type_ == DISRUPTION_TARGET && it.status == "True"),
         }
     }
+}
+
+/// The patch by which a Job's failure policy knows that the pod's end was not its own fault.
+pub(super) fn disruption(pod: &Pod) -> Value {
+    let condition = json!({
+        "type": DISRUPTION_TARGET,
+        "status": "True",
+        "reason": "DeletionByRollcall",
+        "message": "The machine of its Node is off",
+        "lastTransitionTime": meta::Time(Timestamp::now()),
+    });
+    json!({"metadata": {"uid": pod.uid}, "status": {"conditions": [condition]}})
 }

@@ -5,7 +5,7 @@
 
 use k8s_openapi::api::core::v1::Event;
 
-use super::kubernetes::time;
+use super::api::time;
 use crate::replica::Removal;
 
 pub(super) fn removal(event: &Event) -> Option<Removal> {

@@ -1,8 +1,9 @@
 //! Carrying a replica's requests to Rollcall.
 
 use rollcall_client::{Client, Error};
+use rollcall_recovery::{Failure, Outcome};
 
-use crate::replica::{Failure, Reply, RollcallRequest};
+use crate::replica::{Reply, RollcallRequest};
 
 pub async fn carry(
     client: Result<&Client, &String>,
@@ -15,9 +16,11 @@ pub async fn carry(
         RollcallRequest::Changes(query) => client.changes(&query).await.map(Reply::Changes),
         RollcallRequest::Answers(ids) => client.answers(&ids).await.map(Reply::Answers),
         RollcallRequest::Mark(request) => client.mark(&request, Some(cluster)).await.map(Reply::Marks),
-        RollcallRequest::Namesakes(node) => client.namesakes(&node).await.map(Reply::Namesakes),
-        RollcallRequest::Notes(request) => client.notes(cluster, &request).await.map(|_| Reply::Done),
-        RollcallRequest::Repair(request) => client.repair(cluster, &request).await.map(Reply::Repair),
+        RollcallRequest::Namesakes(node) => client.namesakes(&node).await.map(Outcome::Namesakes).map(Reply::Outcome),
+        RollcallRequest::Notes(request) => client.notes(cluster, &request).await.map(|_| Reply::Outcome(Outcome::Done)),
+        RollcallRequest::Repair(request) => {
+            client.repair(cluster, &request).await.map(Outcome::Repair).map(Reply::Outcome)
+        }
     };
     reply.map_err(|error: Error| match error {
         _ if error.is_cursor_expired() => Failure::Overtaken,

@@ -7,9 +7,10 @@ use k8s_openapi::api::{
     storage::v1::VolumeAttachment,
 };
 use kube::{Api, Client, ResourceExt, api::ListParams};
+use rollcall_core::Uptime;
+use rollcall_recovery::Attachment;
 
-use super::kubernetes::PAGE_SIZE;
-use crate::replica::Attachment;
+use super::api::PAGE_SIZE;
 
 const HOSTNAME: &str = "kubernetes.io/hostname";
 
@@ -22,18 +23,23 @@ pub(super) fn attachment(VolumeAttachment { metadata, spec, .. }: VolumeAttachme
         node: spec.node_name,
         volume,
         is_detaching: metadata.deletion_timestamp.is_some(),
+        seen_at: Uptime::START,
     }
 }
 
-pub(super) async fn find_local(client: Client, node: &str) -> kube::Result<Option<String>> {
-    // Observing may list Nodes, but not get one.
-    let by_name = ListParams::default().fields(&format!("metadata.name={node}"));
-    let listed = Api::<Node>::all(client.clone()).list_metadata(&by_name).await?;
-    let labels = listed.into_iter().next().and_then(|node| node.metadata.labels).unwrap_or_default();
+pub(super) async fn find_local(client: Client, names: &[String]) -> kube::Result<Option<String>> {
+    let mut nodes = Vec::new();
+    for name in names {
+        // Observing may list Nodes, but not get one.
+        let by_name = ListParams::default().fields(&format!("metadata.name={name}"));
+        let listed = Api::<Node>::all(client.clone()).list_metadata(&by_name).await?;
+        nodes.push((name, listed.into_iter().next().and_then(|node| node.metadata.labels).unwrap_or_default()));
+    }
+    let is_local = |volume: &&PersistentVolume| nodes.iter().any(|(name, labels)| is_local_to(volume, name, labels));
     let (volumes, mut page) = (Api::<PersistentVolume>::all(client), ListParams::default().limit(PAGE_SIZE));
     loop {
         let listed = volumes.list(&page).await?;
-        let found = listed.iter().find(|volume| is_local_to(volume, node, &labels)).map(ResourceExt::name_any);
+        let found = listed.iter().find(is_local).map(ResourceExt::name_any);
         match listed.metadata.continue_.filter(|token| !token.is_empty()) {
             Some(token) if found.is_none() => page = page.continue_token(&token),
             _ => return Ok(found),

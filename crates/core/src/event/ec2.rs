@@ -17,6 +17,7 @@ struct StateChange {
 #[serde(rename_all = "kebab-case")]
 struct Warning {
     instance_id: InstanceId,
+    instance_action: Option<String>,
 }
 
 pub(super) fn parse(kind: &str, event: &Value) -> Outcome {
@@ -35,5 +36,8 @@ pub(super) fn parse(kind: &str, event: &Value) -> Outcome {
         _ => return Ok(Parsed::Irrelevant),
     };
     let Envelope::<Warning> { time: at, detail } = read(event)?;
-    Ok(Parsed::Observed(vec![(detail.instance_id, Observation::Notice { at, kind })]))
+    let hibernation =
+        (detail.instance_action.as_deref() == Some("hibernate")).then_some(Observation::WillHibernate { at });
+    let observations = [Observation::Notice { at, kind }].into_iter().chain(hibernation);
+    Ok(observations.map(|observation| (detail.instance_id.clone(), observation)).collect())
 }

@@ -1,12 +1,39 @@
 //! Reading what sweeps and notes have said of a record's health, its stop and its Node.
 
 use super::{Dated, Record};
-use crate::{Cause, Check, Span, State, Time};
+use crate::{Cause, Check, NoticeKind, Purchase, Span, State, Time};
 
 /// A repeated note is dated afresh no more often than this.
 const NOTE_RENEWAL: Span = Span::hours(1);
 
+/// Longer than the next sweep takes to list a termination, and shorter than a kubelet takes to disprove one.
+const SAID_ANEW_AFTER: Span = Span::seconds(90);
+
 impl Record {
+    /// A Spot request can make an instance hibernate although its own options say that it cannot. Only the
+    /// warning tells, so a Spot instance that AWS may have stopped with no warning heard is in doubt.
+    pub(crate) fn hibernation(&self) -> Option<bool> {
+        if self.hibernates || self.stop_reason() == Some("Client.UserInitiatedHibernate") {
+            return Some(true);
+        }
+        let profile = self.profile()?;
+        let may_be_unwarned = profile.purchase == Some(Purchase::Spot)
+            && self.stopped_at().is_some()
+            && !self.notices.contains_key(&NoticeKind::SpotInterruption)
+            && self.stop_reason().is_none_or(|code| code.starts_with("Server.Spot"));
+        profile.hibernation.filter(|&hibernates| hibernates || !may_be_unwarned)
+    }
+
+    pub(crate) fn terminated_again_at(&self) -> Option<Time> {
+        let first = self.state_since(State::is_terminated)?;
+        self.last_terminated.max(self.listed_terminated).filter(|&at| at >= first + SAID_ANEW_AFTER)
+    }
+
+    /// No sweep has yet borne out its termination.
+    pub(crate) fn awaits_listing_as_terminated(&self) -> bool {
+        self.listed_terminated.is_none()
+    }
+
     /// `None` if they are not known. An instance that has ended keeps its last.
     pub(crate) fn failed_checks(&self) -> Option<&[Check]> {
         self.checks.as_ref()?.1.as_deref()

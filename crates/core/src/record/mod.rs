@@ -85,6 +85,14 @@ pub struct Record {
     /// Why its controller last said that it is removing the Node.
     #[serde(skip_serializing_if = "Option::is_none")]
     noted_cause: Option<Dated<Cause>>,
+    /// A Spot warning said that it would hibernate. That is its request's setting, which it keeps for life.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    hibernates: bool,
+    /// The latest event, and the first listing, that called it `terminated`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    last_terminated: Option<Time>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    listed_terminated: Option<Time>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -101,6 +109,7 @@ impl Record {
             Observation::State { state, .. } => {
                 raise(&mut self.last_event, at);
                 raise(&mut self.state, DatedState(at, state.clone()));
+                self.last_terminated = self.last_terminated.max(state.is_terminated().then_some(at));
             }
             Observation::Group { group, movement, zone, .. } => {
                 raise(&mut self.last_event, at);
@@ -111,6 +120,7 @@ impl Record {
                 raise(&mut self.last_event, at);
                 raise_in(&mut self.notices, *kind, at);
             }
+            Observation::WillHibernate { .. } => self.hibernates = true,
             Observation::NoticeEnded { kind, .. } => raise_in(&mut self.notices_ended, *kind, at),
             Observation::TerminateCall { by, .. } | Observation::Mark { by, .. } | Observation::LateMark { by, .. } => {
                 lower(&mut self.first_mark, Dated(at, by.into()));
@@ -162,6 +172,9 @@ impl Record {
             // An irreversible state keeps its earliest date, so backdating it would displace the event's.
             let date = if state.is_irreversible() { at } else { as_of };
             raise(&mut self.state, DatedState(date, state.clone()));
+            if state.is_terminated() {
+                lower(&mut self.listed_terminated, at);
+            }
         }
         raise_text(&mut self.zone, as_of, sighting.zone.as_ref());
         raise_text(&mut self.zone_id, as_of, sighting.zone_id.as_ref());

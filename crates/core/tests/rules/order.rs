@@ -68,6 +68,7 @@ fn detail() -> impl Strategy<Value = Observation> {
             .prop_map(|(at, failed)| Observation::Checked { at, failed }),
         (instant(), option::of(name())).prop_map(|(at, code)| Observation::StopReason { at, code }),
         (instant(), name()).prop_map(|(at, code)| Observation::EndReason { at, code }),
+        instant().prop_map(|at| Observation::WillHibernate { at }),
         instant().prop_map(|at| Observation::NoticeEnded { at, kind: NoticeKind::ScheduledChange }),
     ]
 }

@@ -109,8 +109,8 @@ impl Service {
         }
 
         let others_read = self.read_others(&mut entries, &mut survey, budget).await;
-        let mut progress = Progress::default();
-        progress.read_every_record = others_read.inspect_err(|error| note(report, error)).is_ok();
+        let read_every_record = others_read.inspect_err(|error| note(report, error)).is_ok();
+        let mut progress = Progress { read_every_record, ..Progress::default() };
         let Entries { by_id: entries, unreadable, .. } = entries;
         report.unreadable = unreadable.len().try_into().unwrap_or(u32::MAX);
         for error in unreadable.values() {

@@ -2,16 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use rollcall_agent::{
-    FencePhase,
-    replica::{Failure, Fence, Grace, Input, KubernetesRequest, Marks, NodeObject, Readiness, Reply, Room, Watched},
-};
-use rollcall_core::{Span, Time, node};
+use rollcall_agent::replica::{Input, KubernetesRequest, Reply, Watched};
+use rollcall_core::{Span, Time, node::NodeSummary};
+use rollcall_recovery::{self as recovery, Call, Failure, Fence, Grace, Imprint, Outcome, Phase, Readiness, Room};
 
 use super::{Cluster, Fault, MachineId, machines::Machine};
 use crate::Reached;
 
 const POD_CAPACITY: u32 = 110;
+
+pub(super) fn not_ready() -> Readiness {
+    Readiness::NotReady("PLEG is not healthy".to_owned())
+}
 
 #[derive(Default)]
 pub(super) struct Api {
@@ -32,10 +34,9 @@ pub(super) struct Slot {
 }
 
 pub(super) struct Node {
-    pub machine: node::NodeSummary,
-    pub object: NodeObject,
+    pub object: recovery::Node,
     pub is_tainted: bool,
-    pub has_other_finalizer: bool,
+    pub claimed_at: Time,
 }
 
 #[derive(Clone, Copy)]
@@ -88,8 +89,8 @@ impl StatefulSet {
 impl Node {
     pub fn set_readiness(&mut self, readiness: Readiness, now: Time) {
         if self.object.readiness != readiness {
-            (self.object.readiness, self.machine.not_ready_since) =
-                (readiness, (readiness != Readiness::Ready).then_some(now));
+            self.object.machine.not_ready_since = (readiness != Readiness::Ready).then_some(now);
+            self.object.readiness = readiness;
         }
     }
 }
@@ -109,21 +110,22 @@ impl Cluster {
     pub(super) fn register(&mut self, id: MachineId) {
         let (machine, now) = (&self.machines[id], self.now);
         let (slot, traits, name) = (machine.slot, machine.traits, format!("node-{}", machine.slot));
-        let object = NodeObject {
+        let object = recovery::Node {
+            machine: NodeSummary { name: name.clone(), provider_id: machine.provider_id(), ..NodeSummary::default() },
+            instance: Some(machine.id.clone()),
+            uid: if machine.has_second_name { format!("{id}-again") } else { id.to_string() },
+            created_at: now,
+            readiness: Readiness::Ready,
+            pool: Some(format!("pool-{}", traits.pool)),
             is_opted_out: traits.is_opted_out,
-            is_cordoned: traits.is_cordoned,
+            is_unschedulable: traits.is_cordoned,
             is_not_to_be_disrupted: traits.is_not_to_be_disrupted,
-            ..NodeObject::ready(id.to_string(), now)
+            other_finalizers: Vec::from_iter(traits.has_other_finalizer.then(|| "karpenter.sh/termination".to_owned())),
+            ..recovery::Node::default()
         };
-        let named = node::NodeSummary {
-            name: name.clone(),
-            provider_id: machine.provider_id(),
-            ..node::NodeSummary::default()
-        };
-        let mut node =
-            Node { machine: named, object, is_tainted: false, has_other_finalizer: traits.has_other_finalizer };
+        let mut node = Node { object, is_tainted: false, claimed_at: now };
         if traits.is_never_ready {
-            node.set_readiness(Readiness::NotReady, now);
+            node.set_readiness(not_ready(), now);
         }
         let lease = Lease { version: self.serial + 1, renewed_at: now, duration: machine.lease_duration() };
         if slot == self.api.slots.len() {
@@ -138,7 +140,7 @@ impl Cluster {
     pub fn leave_fence_on(&mut self, id: MachineId) {
         self.edit_node_of(id, |node| {
             node.is_tainted = true;
-            node.object.marks.fence = Some(Fence { phase: FencePhase::Tainted, is_for_stop: false, contents: None });
+            node.object.imprint.fence = Some(Fence { phase: Phase::Tainted, ..Fence::default() });
         });
     }
 
@@ -153,10 +155,11 @@ impl Cluster {
         let Some(node) = &mut self.api.slots[slot].node else { return };
         edit(node);
         node.object.version = version;
-        if node.object.deletion_began.is_none() || node.object.marks.is_held || node.has_other_finalizer {
-            return self.broadcast(|cluster| Input::Nodes(Watched::Changed(cluster.node_view(slot))));
+        let object = &node.object;
+        if object.deletion_began.is_none() || object.imprint.is_held || !object.other_finalizers.is_empty() {
+            return self.broadcast(|cluster| Input::Nodes(Watched::Changed(Box::new(cluster.node_view(slot)))));
         }
-        self.broadcast(|cluster| Input::Nodes(Watched::Deleted(cluster.node_view(slot))));
+        self.broadcast(|cluster| Input::Nodes(Watched::Deleted(Box::new(cluster.node_view(slot)))));
         let own = &mut self.api.slots[slot];
         (own.node, own.lease, own.deleted_at) = (None, None, self.now);
     }
@@ -176,76 +179,79 @@ impl Cluster {
     }
 
     pub(super) fn answer_kubernetes(&mut self, request: KubernetesRequest) -> Result<Reply, Failure> {
-        let refusal = || Err(Failure::Refused("an admission webhook says no".to_owned()));
-        match request {
+        let outcome = match request {
             KubernetesRequest::Review(_) => return Ok(Reply::Denied(Vec::new())),
-            KubernetesRequest::ReadLease { node } => return Ok(Reply::Lease(self.lease_view(number_in(&node)))),
-            KubernetesRequest::ReadNode { node } => {
-                let slot = Some(number_in(&node)).filter(|&slot| self.api.slots[slot].node.is_some());
-                return Ok(Reply::Node(slot.map(|slot| Box::new(self.node_view(slot).object))));
-            }
-            KubernetesRequest::ListPods { node } => return Ok(Reply::Pods(self.pod_views(number_in(&node)))),
-            KubernetesRequest::FindLocalVolume { node } => {
-                return Ok(Reply::LocalVolume(self.local_volume_view(number_in(&node))));
-            }
-            KubernetesRequest::Mark { node, from, to } => {
-                self.mark(self.slot_if(&node, |it| it.version == from.version)?, to);
-            }
-            KubernetesRequest::SetAllocatablePods { node, uid, pods } => {
-                let room = if pods == 0 { Room::Closed { capacity: POD_CAPACITY } } else { Room::Open };
-                self.edit_node(self.slot_if(&node, |it| it.uid == uid)?, |node| node.object.room = room);
-            }
-            KubernetesRequest::DeletePod { .. } if self.faults.has(Fault::PodDeletesRefused) => return refusal(),
-            KubernetesRequest::DeletePod { pod, grace } => self.delete_pod(number_in(&pod.name), &pod.uid, grace)?,
-            KubernetesRequest::DeleteAttachment(named) => {
-                let workload = number_in(&named.name);
-                let own = self.api.workloads[workload].attachment.as_mut().filter(|it| it.uid.to_string() == named.uid);
-                let attachment = own.ok_or(Failure::Overtaken)?;
-                attachment.is_deleted = true;
-                let slot = attachment.slot;
-                self.check_detach(slot, workload);
-            }
-            KubernetesRequest::DeleteNode { .. } if self.faults.has(Fault::NodeDeletesRefused) => return refusal(),
-            KubernetesRequest::DeleteNode { node, version, .. } => {
-                let slot = self.slot_if(&node, |it| it.version == version)?;
-                self.check_dead(slot);
-                self.coverage.count(Reached::NodeDeletedByAgent);
-                self.delete_node(slot);
-            }
+            KubernetesRequest::About(_, Call::ReadLease(name)) => Outcome::Lease(self.lease_view(&name)),
+            KubernetesRequest::About(node, call) => self.answer_call(&node, call)?,
             KubernetesRequest::CreateEvent(_) if self.faults.has(Fault::EventsFail) => {
                 return Err(Failure::Transient("etcd is full".to_owned()));
             }
             KubernetesRequest::CreateEvent(event) => {
                 if let Some(journal) = &mut self.journal {
-                    self.api
-                        .event_names
-                        .insert(event.name.clone())
-                        .then(|| journal.events.push(event))
-                        .ok_or(Failure::Overtaken)?;
+                    let is_new = self.api.event_names.insert(event.name.clone());
+                    is_new.then(|| journal.events.push(event)).ok_or(Failure::Overtaken)?;
                 }
+                Outcome::Done
             }
+        };
+        Ok(Reply::Outcome(outcome))
+    }
+
+    fn answer_call(&mut self, seen: &recovery::Node, call: Call) -> Result<Outcome, Failure> {
+        let refusal = || Err(Failure::Refused("an admission webhook says no".to_owned()));
+        let slot = number_in(seen.name());
+        let current = self.api.slots[slot].node.as_ref().map(|node| &node.object);
+        match call {
+            Call::ReadNode => return Ok(Outcome::Node(current.map(|_| Box::new(self.node_view(slot))))),
+            Call::ListPods => return Ok(Outcome::Pods(self.pod_views(slot))),
+            Call::FindLocalVolume(_) => return Ok(Outcome::LocalVolume(self.local_volume_view(slot))),
+            Call::Patch(_, to) if current.is_some_and(|it| it.version == seen.version) => self.patch(slot, to),
+            Call::SetRoom(pods) if current.is_some_and(|it| it.uid == seen.uid) => {
+                let room = if pods == 0 { Room::Closed { capacity: POD_CAPACITY } } else { Room::Open };
+                self.edit_node(slot, |node| node.object.room = room);
+            }
+            Call::DeletePod(..) if self.faults.has(Fault::PodDeletesRefused) => return refusal(),
+            Call::DeletePod(pod, grace) => self.delete_pod(number_in(&pod.name), &pod.uid, grace)?,
+            Call::DeleteAttachment(named) => {
+                self.detach(number_in(&named.name), |it| it.uid.to_string() == named.uid).ok_or(Failure::Overtaken)?;
+                self.coverage.count(Reached::AttachmentDeleted);
+            }
+            Call::CreateStandIn if current.is_none() => {
+                self.coverage.count(Reached::StandInMade);
+                (0..self.api.workloads.len()).for_each(|workload| _ = self.detach(workload, |it| it.slot == slot));
+            }
+            Call::DeleteNode if self.faults.has(Fault::NodeDeletesRefused) => return refusal(),
+            Call::DeleteNode if current.is_some_and(|it| it.version == seen.version) => {
+                self.check_dead(slot);
+                self.coverage.count(Reached::NodeDeletedByAgent);
+                self.delete_node(slot);
+            }
+            _ => return Err(Failure::Overtaken),
         }
-        Ok(Reply::Done)
+        Ok(Outcome::Done)
     }
 
-    fn slot_if(&self, name: &str, is_unchanged: impl Fn(&NodeObject) -> bool) -> Result<usize, Failure> {
-        let slot = number_in(name);
-        self.api.slots[slot]
-            .node
-            .as_ref()
-            .filter(|node| is_unchanged(&node.object))
-            .map(|_| slot)
-            .ok_or(Failure::Overtaken)
-    }
-
-    fn mark(&mut self, slot: usize, to: Marks) {
-        self.check_marks(slot, &to);
+    fn patch(&mut self, slot: usize, to: Imprint) {
+        self.check_patch(slot, &to);
+        let now = self.now;
         self.edit_node(slot, |node| {
-            if to.phase() != Some(FencePhase::Claimed) {
+            if node.object.imprint.fence.is_none() {
+                node.claimed_at = now;
+            }
+            if to.phase() != Some(Phase::Claimed) {
                 node.is_tainted = to.fence.is_some();
             }
-            node.object.marks = to;
+            node.object.is_unschedulable = to.has_cordon() || node.object.is_cordoned();
+            node.object.imprint = to;
         });
+    }
+
+    fn detach(&mut self, workload: usize, is_meant: impl Fn(&Attachment) -> bool) -> Option<()> {
+        let attachment = self.api.workloads[workload].attachment.as_mut().filter(|it| is_meant(it))?;
+        attachment.is_deleted = true;
+        let slot = attachment.slot;
+        self.check_detach(slot, workload);
+        Some(())
     }
 
     fn delete_pod(&mut self, workload: usize, uid: &str, grace: Grace) -> Result<(), Failure> {

@@ -1,7 +1,8 @@
 //! What stock Kubernetes and the cloud controller do by themselves.
 
-use rollcall_agent::replica::{self, Input, Readiness, Room, Watched};
+use rollcall_agent::replica::{Input, Watched};
 use rollcall_core::Span;
+use rollcall_recovery::{self as recovery, Readiness, Room};
 
 use super::{
     Cluster, Fault, MachineId,
@@ -54,7 +55,7 @@ impl Cluster {
             && node.object.deletion_began.is_none()
             && self.machines[own.machine].power == Power::Terminated
         {
-            self.coverage.count(if node.object.marks.is_held {
+            self.coverage.count(if node.object.imprint.is_held {
                 Reached::CloudControllerHeldOff
             } else {
                 Reached::CloudControllerWon
@@ -70,7 +71,7 @@ impl Cluster {
         let own = &mut self.api.slots[slot];
         let is_orphaned = own.node.is_none() && self.now.since(own.deleted_at) >= ORPHAN_QUARANTINE;
         let is_evicting =
-            |node: &Node| node.is_tainted || node.machine.is_not_ready_for(UNREACHABLE_TOLERATION, self.now);
+            |node: &Node| node.is_tainted || node.object.machine.is_not_ready_for(UNREACHABLE_TOLERATION, self.now);
         if own.node.as_ref().is_some_and(is_evicting) {
             own.pods
                 .iter_mut()
@@ -92,7 +93,7 @@ impl Cluster {
     fn place_pod(&mut self, workload: usize) {
         let StatefulSet { spec, bound_to: None, .. } = self.api.workloads[workload] else { return };
         let takes_it = |node: &Node| {
-            let is_repelling = node.is_tainted || node.object.is_cordoned || node.object.marks.has_leaving_signs;
+            let is_repelling = node.is_tainted || node.object.is_unschedulable || node.object.imprint.has_leaving_signs;
             node.object.room == Room::Open
                 && (spec.is_tolerant || node.object.readiness == Readiness::Ready && !is_repelling)
         };
@@ -125,8 +126,9 @@ impl Cluster {
             }
             (Some(attachment), _) => {
                 let own = &self.api.slots[attachment.slot];
-                let is_unmounted =
-                    own.node.as_ref().is_some_and(|node| node.is_tainted || self.machines[own.machine].is_kubelet_up);
+                let machine = &self.machines[own.machine];
+                let is_reporting = machine.is_kubelet_up && machine.slot == attachment.slot;
+                let is_unmounted = own.node.as_ref().is_some_and(|node| node.is_tainted || is_reporting);
                 let may_detach =
                     is_unmounted || attachment.is_deleted || now.since(attachment.needed_at) >= FORCED_DETACH;
                 if may_detach && !self.faults.has(Fault::VolumesStuck) {
@@ -144,9 +146,9 @@ impl Cluster {
     fn broadcast_attachment(
         &mut self,
         workload: usize,
-        change: fn(replica::Attachment) -> Watched<replica::Attachment>,
+        change: fn(recovery::Attachment) -> Watched<recovery::Attachment>,
     ) {
-        if let Some(view) = self.attachment_view(workload).filter(|_| self.setup.agent.levels.fence) {
+        if let Some(view) = self.attachment_view(workload).filter(|_| self.setup.agent.policy.levels.fence) {
             self.broadcast(|_| Input::Attachments(change(view.clone())));
         }
     }

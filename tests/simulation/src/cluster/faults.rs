@@ -23,8 +23,12 @@ pub enum Fault {
     SlowRollcall(Span),
     /// Some requests fail after they take effect.
     FlakyRollcall,
+    /// Sweeps have been failing for so long that the table is stale.
     ZonesStale,
-    /// As with an old stack, or an old role.
+    /// EC2 and the groups deny every instance, which opens the breaker.
+    ListingEmpty,
+    ZoneShifted(usize),
+    /// As with a role that does not allow them.
     NotesRefused,
 }
 

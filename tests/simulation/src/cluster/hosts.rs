@@ -2,16 +2,14 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use rollcall_agent::{
-    Now,
-    replica::{
-        Config, Failure, Input, KubernetesRequest, Output, PASS_INTERVAL, Replica, Reply, RollcallRequest, Ticket,
-        WATCH_TIMEOUT, Watched,
-    },
+use rollcall_agent::replica::{
+    Config, Input, KubernetesRequest, Output, PASS_INTERVAL, Replica, Reply, RollcallRequest, Ticket, WATCH_TIMEOUT,
+    Watched,
 };
-use rollcall_core::{Span, Time};
+use rollcall_core::{Span, Time, Uptime};
+use rollcall_recovery::{Call, Failure, Now};
 
-use super::{Cluster, Fault, stack::machine_named};
+use super::{Cluster, Fault, machines::machine_named};
 use crate::{Reached, Sabotage};
 
 const LATENCY: Span = Span::MILLISECOND;
@@ -47,9 +45,13 @@ enum Delayed {
 }
 
 impl Host {
-    pub fn start(config: &Config, skew: Span, at: Time) -> Self {
+    pub fn start(config: &Config, sabotage: Option<Sabotage>, skew: Span, at: Time) -> Self {
+        let mut config = config.clone();
+        if sabotage == Some(Sabotage::IgnoreMaxFencing) {
+            config.policy.max_fencing = usize::MAX;
+        }
         Self {
-            replica: Replica::new(config.clone()),
+            replica: Replica::new(config),
             started_at: at,
             skew,
             next_pass: at,
@@ -67,7 +69,7 @@ impl Host {
     }
 
     fn clock(&self, now: Time) -> Now {
-        Now { wall: now + self.skew, uptime: now.since(self.started_at) }
+        Now { wall: now + self.skew, uptime: Uptime::START + now.since(self.started_at) }
     }
 
     fn take(&mut self, input: Input, now: Time) {
@@ -96,7 +98,10 @@ impl Cluster {
         if self.now < self.hosts[host].must_run_until {
             return;
         }
-        let old = std::mem::replace(&mut self.hosts[host], Host::start(&self.setup.agent, skew, self.now + after));
+        let old = std::mem::replace(
+            &mut self.hosts[host],
+            Host::start(&self.setup.agent, self.sabotage, skew, self.now + after),
+        );
         for delayed in old.delayed.into_values() {
             if let Delayed::Request(_, request) = delayed {
                 _ = self.answer_kubernetes(request);
@@ -107,7 +112,8 @@ impl Cluster {
     }
 
     pub fn send_sigterm(&mut self, host: usize) {
-        self.hosts[host].replica.stop();
+        let host = &mut self.hosts[host];
+        host.replica.stop(host.clock(self.now));
     }
 
     pub fn hang_watches(&mut self, host: usize) {
@@ -177,11 +183,11 @@ impl Cluster {
         if self.now < at {
             return;
         }
-        let levels = self.setup.agent.levels;
+        let levels = self.setup.agent.policy.levels;
         let has_broken = matches!(self.hosts[index].watch, Watch::HungUntil(_)) || self.faults.has(Fault::Brownout);
         let attachments = (0..self.api.workloads.len()).filter_map(|workload| self.attachment_view(workload));
         let mut inputs: Vec<_> =
-            listing(self.node_views().into_iter().map(Box::new).collect(), has_broken).map(Input::Nodes).collect();
+            listing(self.node_views().map(Box::new).collect(), has_broken).map(Input::Nodes).collect();
         inputs.extend(listing(attachments.collect(), has_broken).map(Input::Attachments).filter(|_| levels.fence));
         inputs.extend(listing(Vec::new(), has_broken).map(Input::Removals).filter(|_| levels.autoscaler));
         let host = &mut self.hosts[index];
@@ -199,7 +205,7 @@ impl Cluster {
                 _ = self.answer_kubernetes(request);
                 (self.dice.seconds(0..=10), Delayed::Reply(ticket, failed("the connection was reset")))
             }
-            Some(2..=5) if !matches!(request, KubernetesRequest::ReadLease { .. }) => {
+            Some(2..=5) if !matches!(request, KubernetesRequest::About(_, Call::ReadLease(_))) => {
                 self.coverage.count(Reached::RequestLandedLate);
                 (self.dice.seconds(1..=9), Delayed::Request(ticket, request))
             }

@@ -1,9 +1,15 @@
 //! The truth: each machine's power, its kubelet, and the pods that it is running.
 
-use rollcall_agent::replica::{Claim, Input, Readiness, Removal, Room, Watched};
+use rollcall_agent::replica::{Input, NodeClaim, Removal, Watched};
 use rollcall_core::{InstanceId, Span, Time};
+use rollcall_recovery::{Readiness, Room};
 
-use super::{Cluster, MachineId, api::Lease, hosts::Host};
+use super::{
+    Cluster, MachineId,
+    api::{self, Lease},
+    hosts::Host,
+};
+use crate::Reached;
 
 pub(super) const ZONES: [&str; 2] = ["us-east-1a", "us-east-1b"];
 
@@ -11,6 +17,8 @@ pub(super) const ZONES: [&str; 2] = ["us-east-1a", "us-east-1b"];
 #[expect(clippy::struct_excessive_bools, reason = "they are independent")]
 pub struct Traits {
     pub zone: usize,
+    pub pool: usize,
+    pub flaw: Option<Flaw>,
     /// Its kubelet renews every 30 seconds, not every 10.
     pub has_long_lease: bool,
     pub hibernates: bool,
@@ -21,6 +29,16 @@ pub struct Traits {
     pub has_local_volume: bool,
     /// Another controller's finalizer keeps its Node until it is told to let go.
     pub has_other_finalizer: bool,
+}
+
+/// Why the stack must not terminate a machine. The agent cannot see it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Flaw {
+    Young,
+    OtherClusters,
+    InNoGroup,
+    GroupSuspended,
+    Protected,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -40,6 +58,10 @@ pub enum Change {
     Resume,
     /// The kubelet misses one renewal.
     Stumble,
+    /// It hangs, but only if it has disproved Rollcall, and a replica restarts.
+    PauseAfterDisproof,
+    /// It comes up under a new name, and its old Node stays.
+    RegisterAgain,
     GoNotReady,
     Reboot,
     ShutDown,
@@ -52,10 +74,17 @@ pub enum Change {
     Announce,
     /// Rollcall hears nothing of it for a while.
     LoseEvents(Span),
-    /// Rollcall wrongly says `terminated`, or that it has never seen it, until it is corrected.
+    /// Rollcall gets an event that wrongly says `terminated`.
     Forge,
+    /// EC2 and its group deny it.
+    Deny,
+    /// They do, and the table has no record of it.
     Forget,
+    /// AWS tells the truth again, and the table is restored from a backup.
     Correct,
+    /// Somebody other than the agent asks the stack to terminate it.
+    AskRepair,
+    Cordon,
     /// Somebody other than the agent deletes its Node.
     DeleteNode,
     RemoveOtherFinalizer,
@@ -97,6 +126,11 @@ pub(super) struct Machine {
     pub is_kubelet_up: bool,
     pub is_well: bool,
     pub has_failed_check: bool,
+    pub has_second_name: bool,
+    pub launched_at: Time,
+    pub is_denied: bool,
+    /// Its events are held up until then.
+    pub unheard_until: Time,
     pub resumed_at: Time,
     pub renewed_at: Time,
     next_renewal: Time,
@@ -131,6 +165,10 @@ impl Machine {
     }
 }
 
+pub(super) fn machine_named(id: &str) -> MachineId {
+    usize::from_str_radix(id.trim_start_matches("i-"), 16).expect("the agent names only the cluster's instances")
+}
+
 impl Cluster {
     /// Launches a machine and registers its Node.
     pub fn launch(&mut self, traits: Traits) -> MachineId {
@@ -149,6 +187,11 @@ impl Cluster {
             is_kubelet_up: true,
             is_well: !traits.is_never_ready,
             has_failed_check: false,
+            has_second_name: false,
+            // Lifetimes are short, so most machines are taken to have been running before they join.
+            launched_at: if traits.flaw == Some(Flaw::Young) { now } else { now - Span::hours(1) },
+            is_denied: false,
+            unheard_until: now,
             resumed_at: now,
             renewed_at: now,
             next_renewal: now,
@@ -159,7 +202,7 @@ impl Cluster {
             history: Vec::new(),
         });
         self.living.push(serial);
-        self.announce(serial);
+        self.introduce(serial);
         self.register(serial);
         serial
     }
@@ -167,7 +210,7 @@ impl Cluster {
     pub fn change(&mut self, id: MachineId, change: Change) {
         let (now, machine) = (self.now, &mut self.machines[id]);
         machine.history.push((now, change));
-        let (slot, before) = (machine.slot, (machine.power, machine.has_failed_check));
+        let (slot, before) = (machine.slot, machine.power);
         let is_doomed = matches!(machine.power, Power::ShuttingDown | Power::Terminated);
         match change {
             Change::Silence => machine.is_kubelet_up = false,
@@ -175,6 +218,19 @@ impl Cluster {
                 (machine.is_kubelet_up, machine.resumed_at, machine.next_renewal) = (true, now, now);
             }
             Change::Stumble => self.stumble(id),
+            Change::PauseAfterDisproof
+                if self.api.node_of(machine).is_some_and(|it| it.object.imprint.is_disproved) =>
+            {
+                machine.is_kubelet_up = false;
+                self.coverage.count(Reached::KubeletDisprovedRollcall);
+                self.restart(0, Span::seconds(1), Span::ZERO);
+            }
+            Change::RegisterAgain if machine.power == Power::Running => {
+                (machine.slot, machine.has_second_name, machine.writers) = (self.api.slots.len(), true, Vec::new());
+                self.coverage.count(Reached::KubeletRegisteredAgain);
+                self.register(id);
+                self.change(id, Change::Resume);
+            }
             Change::GoNotReady => machine.is_well = false,
             Change::Reboot => (machine.is_kubelet_up, machine.writers) = (false, Vec::new()),
             Change::Terminate if machine.power != Power::Terminated => {
@@ -184,16 +240,27 @@ impl Cluster {
             Change::ShutDown if !is_doomed => machine.set_power(Power::ShuttingDown, now),
             Change::BeginStop if !is_doomed => machine.set_power(Power::Stopping, now),
             Change::Stop if !is_doomed => machine.set_power(Power::Stopped, now),
-            Change::Start if machine.power == Power::Stopped => machine.set_power(Power::Running, now),
-            Change::FailCheck => machine.has_failed_check = true,
-            Change::Announce | Change::LoseEvents(_) | Change::Forge | Change::Forget | Change::Correct => {
-                self.tell_stack(id, change);
+            Change::Start if machine.power == Power::Stopped => {
+                machine.set_power(Power::Running, now);
+                machine.launched_at = now;
             }
+            Change::FailCheck => machine.has_failed_check = true,
+            Change::Announce if now >= machine.unheard_until => self.announce(id),
+            Change::LoseEvents(span) => {
+                machine.unheard_until = now + span;
+                self.schedule(span, id, Change::Announce);
+            }
+            Change::Forge => self.send_event(id, Power::Terminated, now),
+            Change::Deny => machine.is_denied = true,
+            Change::Forget => self.forget(id),
+            Change::Correct => self.correct(id),
+            Change::AskRepair => self.ask_repair_by_hand(id),
+            Change::Cordon => self.edit_node_of(id, |node| node.object.is_unschedulable = true),
             Change::DeleteNode if self.api.node_of(machine).is_some() => {
                 (machine.is_abandoned, machine.went_unseen) = (true, self.hosts.iter().any(Host::is_blind));
                 self.delete_node(slot);
             }
-            Change::RemoveOtherFinalizer => self.edit_node_of(id, |node| node.has_other_finalizer = false),
+            Change::RemoveOtherFinalizer => self.edit_node_of(id, |node| node.object.other_finalizers.clear()),
             Change::OptOut => self.edit_node_of(id, |node| node.object.is_opted_out = true),
             Change::ScaleDown => {
                 self.edit_node_of(id, |node| node.object.is_to_be_deleted = true);
@@ -203,13 +270,14 @@ impl Cluster {
             Change::Disrupt(reason) => {
                 let (node, provider_id) = (self.api.slots[slot].name.clone(), machine.provider_id());
                 let disruption = Some(reason.to_owned());
-                let claim = Claim { node, provider_id, deletion_began: Some(now), disruption, ..Claim::default() };
-                self.broadcast(|_| Input::Claims(Watched::Changed(claim.clone())));
+                let claim =
+                    NodeClaim { node, provider_id, deletion_began: Some(now), disruption, ..NodeClaim::default() };
+                self.broadcast(|_| Input::NodeClaims(Watched::Changed(claim.clone())));
             }
             // Something else, such as a repair, got there first.
             _ => {}
         }
-        if before != (self.machines[id].power, self.machines[id].has_failed_check) {
+        if before != self.machines[id].power {
             let lag = self.dice.seconds(0..=1);
             self.schedule(lag, id, Change::Announce);
         }
@@ -257,8 +325,8 @@ impl Cluster {
         machine.renewed_at = now;
         let slot = &mut self.api.slots[machine.slot];
         slot.lease = Some(Lease { version, renewed_at: now, duration: machine.lease_duration() });
-        let readiness = if machine.is_well { Readiness::Ready } else { Readiness::NotReady };
-        if slot.node.as_ref().is_some_and(|node| (node.object.readiness, node.object.room) != (readiness, Room::Open)) {
+        let readiness = if machine.is_well { Readiness::Ready } else { api::not_ready() };
+        if slot.node.as_ref().is_some_and(|node| node.object.readiness != readiness || node.object.room != Room::Open) {
             self.edit_node_of(id, |node| {
                 node.set_readiness(readiness, now);
                 node.object.room = Room::Open;

@@ -1,14 +1,15 @@
 //! A small cluster around real replicas of the agent.
 //!
-//! It has machines and their kubelets, an API server, Kubernetes' own controllers, a cloud controller, and
-//! StatefulSets that write to volumes. Rollcall is modelled here, apart from the real guards of repair.
-//! [`story`] plays a seed on it, and tests script it step by step.
+//! It has machines and their kubelets, EC2, an API server, Kubernetes' own controllers, a cloud controller, and
+//! StatefulSets that write to volumes. The stack is the real merge, sweep plan, answers and repair over a table
+//! in memory. [`story`] plays a seed on it, and tests script it step by step.
 //!
 //! # How far the world may lie
 //!
-//! One witness at a time is wrong. Either Rollcall calls a machine terminated while its kubelet is well,
-//! or a kubelet is silent while Rollcall is right or merely late. The API server may fail at any time, but
-//! when it turns kubelets away it turns the agent away too, and does so for at least 4 seconds.
+//! Mostly one witness at a time is wrong: Rollcall calls a machine gone while its kubelet is well, or a kubelet
+//! is silent while Rollcall is right or merely late. Both are wrong only after a kubelet has contradicted Rollcall,
+//! or for under five minutes while Rollcall says `not_found` and the replicas' clocks are right. The API server may
+//! fail at any time, but when it turns kubelets away it turns the agent away too, for at least 4 seconds.
 //!
 //! One case is let pass. A live machine takes a dead Node's name, and somebody deletes its Node too, all
 //! while a replica's watch is hung or broken. Its pods then look like the dead one's. Kubernetes itself
@@ -17,21 +18,24 @@
 mod api;
 mod checks;
 mod controllers;
+mod ec2;
 mod faults;
 mod hosts;
 mod machines;
+mod repairs;
 mod stack;
 pub(crate) mod story;
 mod views;
 
 use std::collections::BTreeMap;
 
-use rollcall_agent::replica::{Config, Event, Happening, Levels, NodeObject, Replica, Subject};
+use rollcall_agent::replica::{Config, Happening, Replica};
 use rollcall_core::{Span, Time, api::Note};
+use rollcall_recovery::{Event, Levels, Node, Policy, Subject};
 
 pub use api::Workload;
 pub use faults::Fault;
-pub use machines::{Change, Traits};
+pub use machines::{Change, Flaw, Traits};
 
 use crate::{Check, Coverage, Sabotage, dice::Dice};
 use api::Api;
@@ -48,6 +52,7 @@ pub struct Setup {
     pub agent: Config,
     pub replicas: usize,
     pub has_cloud_controller: bool,
+    pub fargate_nodes: usize,
     pub repairs_per_hour: u32,
 }
 
@@ -57,12 +62,10 @@ impl Default for Setup {
         let levels = Levels { autoscaler: true, fence: true, fence_unlisted: true, fence_stopped: true, repair: true };
         let agent = Config {
             cluster: CLUSTER.to_owned(),
-            levels,
-            max_fencing: 10,
-            repair_after: Span::minutes(3),
+            policy: Policy { levels, max_fencing: 10, repair_after: Span::minutes(3) },
             autoscaler_namespace: "kube-system".to_owned(),
         };
-        Self { agent, replicas: 2, has_cloud_controller: true, repairs_per_hour: 3 }
+        Self { agent, replicas: 2, has_cloud_controller: true, fargate_nodes: 0, repairs_per_hour: 3 }
     }
 }
 
@@ -106,9 +109,9 @@ impl Cluster {
         let now = Time::from_millis(1_780_000_000_000);
         Self {
             hosts: (0..setup.replicas)
-                .map(|_| Host::start(&setup.agent, Span::ZERO, now + dice.seconds(0..=1)))
+                .map(|_| Host::start(&setup.agent, sabotage, Span::ZERO, now + dice.seconds(0..=1)))
                 .collect(),
-            stack: Stack::new(setup.repairs_per_hour),
+            stack: Stack::new(setup.repairs_per_hour, now),
             setup,
             now,
             dice,
@@ -144,6 +147,7 @@ impl Cluster {
             let (machine, change) = due.remove();
             self.change(machine, change);
         }
+        self.run_sweeps();
         self.run_kubelets();
         self.run_controllers();
         self.check_holds();
@@ -171,11 +175,11 @@ impl Cluster {
         self.journal.as_ref().expect("a scripted cluster keeps a journal")
     }
 
-    pub fn node(&self, machine: MachineId) -> Option<&NodeObject> {
+    pub fn node(&self, machine: MachineId) -> Option<&Node> {
         self.api.node_of(&self.machines[machine]).map(|node| &node.object)
     }
 
-    /// The Events about a machine's Node, oldest first.
+    /// The Events about a machine's first Node, oldest first.
     pub fn events(&self, machine: MachineId) -> impl Iterator<Item = &Event> {
         let own = machine.to_string();
         self.journal()
@@ -186,6 +190,10 @@ impl Cluster {
 
     pub fn pod_events(&self) -> impl Iterator<Item = &Event> {
         self.journal().events.iter().filter(|event| matches!(event.subject, Subject::Pod(_)))
+    }
+
+    pub fn now(&self) -> Time {
+        self.now
     }
 
     pub fn happenings(&self) -> &[Happening] {

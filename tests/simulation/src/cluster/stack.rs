@@ -1,208 +1,191 @@
-//! Rollcall as the agent hears it: a little late, and sometimes wrong. Repair has its real guards.
+//! The stack: the real merge, sweep plan and answers, over a table in memory.
 
-use rollcall_agent::replica::{Failure, Reply, RollcallRequest};
+use std::collections::BTreeMap;
+
+use rollcall_agent::replica::{Reply, RollcallRequest};
 use rollcall_core::{
-    Answer, Check as StatusCheck, Facts, Reason, Span, State, Time,
+    Answer, Facts, InstanceId, Observation, Settings, Span, Time,
     api::{
-        AnswersReply, ChangesReply, FreshZones, Freshness, MarkAnswer, MarksReply, RepairRefusal, RepairReply,
-        StatusReply,
+        AnswersReply, ChangesReply, FreshZones, Freshness, MarkAnswer, MarkRequest, MarksReply, Refusal, StatusReply,
     },
-    repair::{Budget, Policy, Surroundings, Target},
+    entry::{self, Effect, Guard, Proposal, Stored},
+    repair::{Budget, Policy},
+    schedule::is_stale,
+    sweep::{self, Ledger, Progress, Survey},
 };
+use rollcall_recovery::{Failure, Outcome};
 
-use super::{
-    CLUSTER, Change, Cluster, Fault, MachineId,
-    machines::{Machine, Power, ZONES},
-};
-use crate::{Reached, Sabotage};
+use super::{CLUSTER, Cluster, Fault, MachineId};
+use crate::{Entries, Sabotage};
 
 pub(super) struct Stack {
-    records: Vec<Record>,
+    pub table: BTreeMap<InstanceId, Stored>,
     /// A cursor is an index into it. Those before `expired_below` are refused.
-    feed: Vec<MachineId>,
+    feed: Vec<InstanceId>,
     expired_below: usize,
-    policy: Policy,
-    budget: Budget,
+    pub ledger: Ledger,
+    /// An operator forces sweeps, as the manual says to when the dead keep the breaker open.
+    pub is_forced: bool,
+    swept_at: Time,
+    clear_since: Option<Time>,
+    pub policy: Policy,
+    pub budget: Budget,
     pub terminations: Vec<(Time, MachineId)>,
 }
 
-#[derive(Clone, Copy)]
-struct Record {
-    power: Power,
-    since: Time,
-    has_failed_check: bool,
-    is_marked: bool,
-    lie: Option<Change>,
-    deaf_until: Time,
-}
-
 impl Stack {
-    pub fn new(repairs_per_hour: u32) -> Self {
-        let policy = Policy::new(vec![CLUSTER.to_owned()], repairs_per_hour);
+    pub fn new(repairs_per_hour: u32, now: Time) -> Self {
         Self {
-            records: Vec::new(),
+            table: BTreeMap::new(),
             feed: Vec::new(),
             expired_below: 0,
-            policy,
+            ledger: Ledger::default(),
+            is_forced: false,
+            swept_at: now,
+            clear_since: Some(now - Span::hours(1)),
+            policy: Policy::new(vec![CLUSTER.to_owned()], repairs_per_hour),
             budget: Budget::default(),
             terminations: Vec::new(),
         }
     }
-}
 
-fn state(power: Power) -> State {
-    State::new(match power {
-        Power::Running => "running",
-        Power::Stopping => "stopping",
-        Power::Stopped => "stopped",
-        Power::ShuttingDown => "shutting-down",
-        Power::Terminated => "terminated",
-    })
-}
+    pub fn write(&mut self, id: &InstanceId, proposals: &[Proposal], now: Time) -> Vec<Effect> {
+        let earlier = self.table.get(id);
+        let applied = entry::apply(earlier, proposals, now, Settings::default().tombstone_ttl);
+        if let Some(stored) = applied.write {
+            let is_news = earlier.is_none_or(|earlier| earlier.entry.changed_at != stored.entry.changed_at);
+            self.feed.extend(is_news.then(|| id.clone()));
+            self.table.insert(id.clone(), stored);
+        }
+        applied.effects
+    }
 
-pub(super) fn machine_named(id: &str) -> MachineId {
-    usize::from_str_radix(id.trim_start_matches("i-"), 16).expect("the agent names only the cluster's instances")
+    fn reconcile(&mut self, ledger: &mut Ledger, entries: &Entries, survey: &Survey, now: Time) {
+        let settings = Settings::default();
+        let plan =
+            sweep::plan(&ledger.begin(now, settings.reconcile_interval, self.is_forced), entries, survey, &settings);
+        for steps in [&plan.urgent, &plan.routine].into_iter().flat_map(|all| all.chunk_by(|a, b| a.0 == b.0)) {
+            self.write(&steps[0].0, &steps.iter().map(|step| step.1.clone()).collect::<Vec<_>>(), now);
+        }
+        sweep::end(ledger, &plan, Progress { read_every_record: true, stored_urgent: true, stored_routine: true }, now);
+    }
 }
 
 impl Cluster {
-    pub(super) fn announce(&mut self, id: MachineId) {
-        let Machine { power, powered_at, has_failed_check, .. } = self.machines[id];
-        let since = Time::from_millis(powered_at.millis() / 1000 * 1000);
-        let new = Record { power, since, has_failed_check, is_marked: false, lie: None, deaf_until: since };
-        match self.stack.records.get_mut(id) {
-            None => self.stack.records.push(new),
-            Some(record) if self.now < record.deaf_until => return,
-            Some(record) => *record = Record { is_marked: record.is_marked, lie: record.lie, ..new },
+    pub(super) fn run_sweeps(&mut self) {
+        let now = self.now;
+        if now.since(self.stack.swept_at) < Settings::default().reconcile_interval || self.faults.has(Fault::ZonesStale)
+        {
+            return;
         }
-        self.stack.feed.push(id);
+        let is_empty = self.faults.has(Fault::ListingEmpty);
+        let mut survey = self.survey(self.machines.iter().filter(|machine| !is_empty && self.is_listed(machine)));
+        let read = self.stack.table.iter().filter(|(id, it)| it.entry.record.is_live() || survey.has_seen(id));
+        let entries: Entries = read.map(|(id, stored)| (id.clone(), stored.entry.clone())).collect();
+        survey.denied = entries.keys().filter(|id| !survey.has_seen(id)).cloned().collect();
+
+        let mut ledger = std::mem::take(&mut self.stack.ledger);
+        self.stack.reconcile(&mut ledger, &entries, &survey, now);
+        let is_clear = ledger.breaker.is_empty() && self.shifts().is_empty();
+        self.stack.clear_since = self.stack.clear_since.or(Some(now)).filter(|_| is_clear);
+        (self.stack.ledger, self.stack.swept_at) = (ledger, now);
     }
 
-    pub(super) fn tell_stack(&mut self, id: MachineId, change: Change) {
-        let record = &mut self.stack.records[id];
-        match change {
-            Change::LoseEvents(span) => {
-                record.deaf_until = self.now + span;
-                return self.schedule(span, id, Change::Announce);
-            }
-            Change::Forge | Change::Forget => record.lie = Some(change),
-            // `terminated` is final, so only a table restored from a backup takes it back.
-            Change::Correct => (record.lie, self.stack.expired_below) = (None, self.stack.feed.len() + 1),
-            _ => return self.announce(id),
-        }
-        self.stack.feed.push(id);
+    /// Gives the table what a sweep before the machine joined would have.
+    pub(super) fn introduce(&mut self, id: MachineId) {
+        let survey = self.survey([&self.machines[id]].into_iter());
+        self.stack.reconcile(&mut Ledger::default(), &Entries::new(), &survey, self.now);
     }
 
-    pub(super) fn facts(&self, id: MachineId) -> Facts {
-        let (record, traits) = (self.stack.records[id], self.machines[id].traits);
-        let power = match record.lie {
-            Some(Change::Forget) => return Facts::default(),
-            Some(_) => Power::Terminated,
-            None => record.power,
-        };
-        let reason = match power {
-            Power::Terminated => Reason::Terminated,
-            Power::ShuttingDown => Reason::ShuttingDown,
-            _ if record.is_marked => Reason::Marked,
-            _ => Reason::Present,
-        };
-        Facts {
-            has_instance: Some(reason == Reason::Present),
-            exists: Some(power != Power::Terminated),
-            reason,
-            state: Some(state(power)),
-            group: Some("workers".to_owned()),
-            zone: Some(ZONES[traits.zone].to_owned()),
-            clusters: Some(vec![CLUSTER.to_owned()]),
-            gone_at: (power == Power::Terminated).then_some(record.since),
-            stopped_at: (power == Power::Stopped).then_some(record.since),
-            hibernation: Some(traits.hibernates && !self.is_sabotaged(Sabotage::HideHibernation)),
-            failed_checks: Some(Vec::from_iter(record.has_failed_check.then_some(StatusCheck::System))),
-            ..Facts::default()
-        }
+    pub(super) fn forget(&mut self, id: MachineId) {
+        self.machines[id].is_denied = true;
+        self.stack.table.remove(&self.machines[id].id);
+        self.stack.feed.push(self.machines[id].id.clone());
     }
 
-    fn answer(&self, id: MachineId) -> Answer {
-        let instance_id = Some(self.machines[id].id.clone());
-        Answer { id: String::new(), instance_id, facts: self.facts(id), changed_at: Some(self.stack.records[id].since) }
+    /// `terminated` is final, so only a table restored from a backup takes it back.
+    pub(super) fn correct(&mut self, id: MachineId) {
+        self.forget(id);
+        (self.machines[id].is_denied, self.stack.expired_below) = (false, self.stack.feed.len());
+        self.introduce(id);
+        self.announce(id);
+    }
+
+    /// What the table says of a machine.
+    pub fn facts(&self, id: MachineId) -> Facts {
+        self.answer(&self.machines[id].id).facts
+    }
+
+    /// A machine's history in the table, as JSON.
+    pub fn history(&self, id: MachineId) -> String {
+        serde_json::json!(self.stack.table[&self.machines[id].id].history.clone().into_moments()).to_string()
+    }
+
+    fn answer(&self, id: &InstanceId) -> Answer {
+        let entry = self.stack.table.get(id).map(|stored| &stored.entry);
+        self.answer_view(Answer::new(String::new(), id.clone(), entry, self.now))
+    }
+
+    pub(super) fn freshness(&self) -> Freshness {
+        let failing_for = if self.faults.has(Fault::ZonesStale) { Span::minutes(6) } else { Span::ZERO };
+        let swept_at = Some(self.stack.swept_at - failing_for);
+        Freshness { swept_at, stale: is_stale(swept_at, self.now, Settings::default().reconcile_interval) }
     }
 
     pub(super) fn answer_rollcall(&mut self, request: RollcallRequest) -> Result<Reply, Failure> {
-        let stale = self.faults.has(Fault::ZonesStale) && !self.is_sabotaged(Sabotage::ClaimFreshZones);
-        let (freshness, fresh_zones) = (Freshness { swept_at: Some(self.now), stale }, FreshZones::default());
+        let (mut freshness, fresh_zones) = (self.freshness(), FreshZones::default());
+        freshness.stale &= !self.is_sabotaged(Sabotage::ClaimFreshZones);
         Ok(match request {
-            RollcallRequest::Status => Reply::Status(Box::new(status(freshness))),
+            RollcallRequest::Status => Reply::Status(Box::new(self.status(freshness))),
             RollcallRequest::Changes(query) => {
                 let end = self.stack.feed.len();
                 let start = query.cursor.map_or(end, |cursor| cursor.parse().expect("a cursor of this feed"));
                 if start < self.stack.expired_below {
                     return Err(Failure::Overtaken);
                 }
-                let answers = self.stack.feed[start..].iter().map(|&id| self.answer(id)).collect();
+                let answers = self.stack.feed[start..].iter().map(|id| self.answer(id)).collect();
                 Reply::Changes(ChangesReply { answers, cursor: end.to_string(), more: false, freshness, fresh_zones })
             }
             RollcallRequest::Answers(ids) => {
-                let answers = ids.iter().map(|id| self.answer(machine_named(id))).collect();
+                let answers = ids.iter().map(|id| self.answer(&parse(id))).collect();
                 Reply::Answers(AnswersReply { answers, freshness, fresh_zones })
             }
             RollcallRequest::Mark(request) => {
-                let mark = |id: &String| {
-                    self.stack.records[machine_named(id)].is_marked = true;
-                    self.stack.feed.push(machine_named(id));
-                    MarkAnswer { answer: self.answer(machine_named(id)), already_marked: false, refused: None }
-                };
-                Reply::Marks(MarksReply { answers: request.ids.iter().map(mark).collect(), freshness, fresh_zones })
+                let answers = request.ids.iter().map(|id| self.mark(&parse(id), &request)).collect();
+                Reply::Marks(MarksReply { answers, freshness, fresh_zones })
             }
-            RollcallRequest::Namesakes(_) => Reply::Namesakes(Vec::new()),
+            RollcallRequest::Namesakes(_) => Reply::Outcome(Outcome::Namesakes(Vec::new())),
             RollcallRequest::Notes(_) if self.faults.has(Fault::NotesRefused) => {
                 return Err(Failure::Refused("403".to_owned()));
             }
             RollcallRequest::Notes(request) => {
                 self.journal.iter_mut().for_each(|journal| journal.notes.extend(request.notes.iter().cloned()));
-                Reply::Done
+                Reply::Outcome(Outcome::Done)
             }
-            RollcallRequest::Repair(request) if request.is_probe() => Reply::Repair(RepairReply::allowed()),
-            RollcallRequest::Repair(request) => Reply::Repair(match self.repair(machine_named(&request.id)) {
-                Ok(()) => RepairReply::terminated("EC2 accepted the call."),
-                Err(refusal) => {
-                    self.coverage.add(Reached::RepairOverBudget, (refusal == RepairRefusal::OverBudget).into());
-                    RepairReply::refused(refusal)
-                }
-            }),
+            RollcallRequest::Repair(request) => Reply::Outcome(Outcome::Repair(self.repair(&request))),
         })
     }
 
-    fn repair(&mut self, id: MachineId) -> Result<(), RepairRefusal> {
-        let (machine, now) = (&self.machines[id], self.now);
-        let mut target = Target::new(state(machine.power), []);
-        (target.owner, target.has_replacement) = (Some(CLUSTER.to_owned()), true);
-        target.launched_at = Some(now - Span::hours(1));
-        let mut surroundings = Surroundings::default();
-        surroundings.is_zone_fresh = !self.faults.has(Fault::ZonesStale);
-        (surroundings.is_zone_shifted, surroundings.is_breaker_open) = (false, false);
-        surroundings.shutting_down_since = (machine.power == Power::ShuttingDown).then_some(machine.powered_at);
-        if self.is_sabotaged(Sabotage::ForgetBudget) {
-            self.stack.budget = Budget::default();
+    fn mark(&mut self, id: &InstanceId, MarkRequest { by, age_seconds, .. }: &MarkRequest) -> MarkAnswer {
+        let observation = Observation::LateMark { at: self.now - Span::seconds(*age_seconds), by: by.clone() };
+        let proposal = Proposal { observation, guard: Some(Guard::Cluster(CLUSTER.to_owned())) };
+        let is_refused = self.stack.write(id, &[proposal], self.now) == [Effect::Refused];
+        MarkAnswer {
+            answer: self.answer(id),
+            already_marked: false,
+            refused: is_refused.then_some(Refusal::OtherCluster),
         }
-        match self.stack.policy.check(CLUSTER, Some(&target), &surroundings, now) {
-            Err(RepairRefusal::AlreadyLeaving) if self.stack.budget.holds(&machine.id, now) => return Ok(()),
-            checked => checked?,
-        }
-        self.stack.budget.spend(&machine.id, self.stack.policy.per_hour, now)?;
-        self.stack.terminations.push((now, id));
-        self.check_budget(id);
-        self.coverage.count(Reached::MachineRepaired);
-        self.change(id, Change::ShutDown);
-        self.schedule(Span::seconds(5), id, Change::Terminate);
-        Ok(())
     }
 
-    /// The machines that the stack has terminated.
-    pub fn repaired(&self) -> Vec<MachineId> {
-        self.stack.terminations.iter().map(|&(_, id)| id).collect()
+    fn status(&self, Freshness { swept_at, stale }: Freshness) -> StatusReply {
+        let reply = serde_json::json!({
+            "swept_at": swept_at, "stale": stale, "clear_since": self.stack.clear_since, "region": "us-east-1",
+            "shifts": self.shifts(), "breaker": self.stack.ledger.breaker, "settings": {},
+        });
+        serde_json::from_value(reply).expect("a status")
     }
 }
 
-fn status(freshness: Freshness) -> StatusReply {
-    let reply = serde_json::json!({"swept_at": freshness.swept_at, "stale": freshness.stale, "breaker": [], "settings": {}, "region": "us-east-1"});
-    serde_json::from_value(reply).expect("a status")
+pub(super) fn parse(id: &str) -> InstanceId {
+    id.parse().expect("the agent sends only instance IDs")
 }

@@ -3,7 +3,7 @@
 use rollcall_core::Span;
 
 use super::{
-    Change, Cluster, Fault, MachineId, Setup, Traits, Workload,
+    Change, Cluster, Fault, Flaw, MachineId, Setup, Traits, Workload,
     machines::{Machine, Power},
 };
 use crate::{Coverage, LIFETIMES_PER_SEED, Reached, Sabotage, Violation, dice::Dice};
@@ -17,21 +17,23 @@ pub(crate) fn play(seed: u64, sabotage: Option<Sabotage>) -> Result<Coverage, Vi
     let mut dice = Dice::new(!seed);
     let mut setup =
         Setup { has_cloud_controller: dice.percent(80), repairs_per_hour: dice.pick(&[1, 3, 10]), ..Setup::default() };
-    setup.agent.max_fencing = dice.pick(&[1, 3, 10]);
-    setup.agent.repair_after = Span::minutes(dice.pick(&[1, 1, 3]));
+    setup.fargate_nodes = dice.pick(&[0, 0, 0, 40]);
+    setup.agent.policy.max_fencing = dice.pick(&[1, 3, 10]);
+    setup.agent.policy.repair_after = Span::minutes(dice.pick(&[1, 1, 3]));
+    let skew = dice.pick(&[Span::ZERO, Span::hours(2)]);
     // A cluster of two is slow to get through its lifetimes, so it is rare.
     let size = if dice.percent(2) { 2 } else { dice.pick(&[6, 12, 12, 20]) };
     let mut cluster = Cluster::seeded(setup, dice, sabotage);
     for _ in 0..size {
-        let machine = cluster.launch_with_fate();
+        let machine = cluster.launch_with_fate(skew);
         let is_tolerant = cluster.dice.percent(25);
         cluster.deploy(machine, Workload { is_tolerant, has_finalizer: false });
     }
     while (cluster.machines.len() as u64) < LIFETIMES_PER_SEED && cluster.broken.is_none() {
         if cluster.living.len() < size {
-            cluster.launch_with_fate();
+            cluster.launch_with_fate(skew);
         }
-        cluster.maybe_inject();
+        cluster.maybe_inject(skew);
         cluster.tick();
     }
     cluster.calm_down();
@@ -66,17 +68,29 @@ impl Fate<'_> {
         if self.cluster.dice.percent(percent) { self.then(seconds, change) } else { self }
     }
 
-    fn unfold(&mut self, traits: Traits) {
-        use Change::{Correct, Forge, Stumble, Terminate};
-        if self.cluster.dice.percent(4) && !traits.is_never_ready {
-            // A replica may go on believing the lie, so the kubelet stays well until the machine is off.
-            self.then(0..=9, Forge).maybe(50, 45..=60, Stumble).then(25..=130, Correct).then(0..=30, Terminate);
-            self.cluster.machines[self.machine].is_lied_about = true;
-            // The agent leaves a Node whose kubelet has disproved Rollcall to its owner, as the manual says.
-            self.then(60..=60, Change::DeleteNode);
-        } else {
-            self.trouble(traits);
-            self.end(traits);
+    fn unfold(&mut self, traits: Traits, skew: Span) {
+        use Change::{Correct, Deny, Forge, PauseAfterDisproof, Resume, Silence, Stumble, Terminate};
+        let roll = if traits.is_never_ready { 999 } else { self.cluster.dice.roll(0..=999) };
+        self.cluster.machines[self.machine].is_lied_about = roll < 40;
+        match roll {
+            0..=1 if skew == Span::ZERO => {
+                self.then(0..=9, Deny).then(300..=340, Silence).then(60..=200, Resume).then(0..=20, Correct);
+                // A replica that cannot hear Rollcall may go on believing the lie.
+                self.then(0..=30, Terminate);
+            }
+            2..=5 => {
+                self.then(0..=9, Forge)
+                    .then(150..=180, PauseAfterDisproof)
+                    .then(20..=90, Resume)
+                    .then(2..=30, Terminate);
+            }
+            0..40 => {
+                self.then(0..=9, Forge).maybe(50, 45..=60, Stumble).then(25..=130, Correct).then(0..=30, Terminate);
+            }
+            _ => {
+                self.trouble(traits);
+                self.end(traits);
+            }
         }
         if traits.has_other_finalizer {
             self.then(0..=30, Change::RemoveOtherFinalizer);
@@ -85,15 +99,19 @@ impl Fate<'_> {
 
     /// What it survives, unless it is repaired.
     fn trouble(&mut self, traits: Traits) {
-        use Change::{BeginStop, FailCheck, LoseEvents, Reboot, Resume, Silence, Start, Stop};
+        use Change::{
+            AskRepair, BeginStop, FailCheck, LoseEvents, Reboot, RegisterAgain, Resume, Silence, Start, Stop,
+        };
         match self.cluster.dice.roll(0..=99) {
             _ if traits.forbids_repair() => self.then(0..=20, Silence).then(30..=200, Resume),
+            _ if traits.flaw.is_some() => self.then(0..=9, Silence).then(0..=9, AskRepair).then(10..=120, Resume),
             0..=2 => self.then(0..=9, Silence).maybe(40, 0..=90, FailCheck).then(10..=240, Resume),
             3 => self.then(0..=9, Reboot).then(20..=100, Resume),
             4..=6 => self
                 .then(0..=9, BeginStop)
                 .then(0..=9, Silence)
                 .then(0..=20, Stop)
+                .maybe(20, 0..=0, AskRepair)
                 .then(1..=60, Start)
                 .then(15..=30, Resume),
             // It starts again unheard of, and its kubelet comes up just as it is being fenced.
@@ -107,6 +125,9 @@ impl Fate<'_> {
                 self.then(0..=9, Stop).then(3..=4, LoseEvents(Span::minutes(2))).then(0..=1, Start).then(1..=3, Resume);
                 self.then(2..=9, Silence).then(30..=60, Resume)
             }
+            12 if !traits.has_other_finalizer => {
+                self.then(0..=9, Reboot).then(0..=20, RegisterAgain).then(20..=240, Change::Announce)
+            }
             _ => return,
         };
         self.elapsed = self.elapsed + self.cluster.dice.seconds(0..=20);
@@ -115,12 +136,17 @@ impl Fate<'_> {
     fn end(&mut self, traits: Traits) {
         use Change::{DeleteNode, Disrupt, Forge, Forget, GoNotReady, ScaleDown, ShutDown, Silence, Stop, Terminate};
         match self.cluster.dice.roll(0..=99) {
+            0..=49 if traits.has_other_finalizer => {
+                self.then(0..=9, ShutDown).then(0..=3, DeleteNode).then(0..=9, Silence).then(0..=70, Terminate)
+            }
             _ if traits.has_other_finalizer => self
                 .then(0..=9, Disrupt("Drifted"))
                 .then(0..=0, DeleteNode)
                 .then(0..=9, ShutDown)
                 .then(0..=20, Terminate),
             0..=19 => self.then(0..=9, ShutDown).then(0..=9, Silence).then(0..=70, Terminate),
+            // Nothing is heard of its end, and EC2 forgets it at once.
+            37 if self.cluster.dice.percent(40) => self.then(0..=9, Change::Deny).then(0..=0, Terminate),
             20..=27 => self.then(0..=9, DeleteNode).then(0..=9, Terminate),
             28..=32 => self.then(0..=9, ScaleDown).then(0..=3, ShutDown).then(0..=20, Terminate),
             33..=34 => self.then(0..=9, Stop).then(0..=60, Terminate),
@@ -136,7 +162,8 @@ impl Fate<'_> {
 }
 
 impl Cluster {
-    fn launch_with_fate(&mut self) -> MachineId {
+    /// `skew` is how wrong a replica's clock can be.
+    fn launch_with_fate(&mut self, skew: Span) -> MachineId {
         let mut rarely = || self.dice.roll(0..=249) == 0;
         let mut traits = Traits {
             is_never_ready: rarely(),
@@ -146,7 +173,9 @@ impl Cluster {
             has_local_volume: rarely(),
             ..Traits::default()
         };
-        traits.zone = self.dice.percent(40).into();
+        let flaws = [Flaw::Young, Flaw::OtherClusters, Flaw::InNoGroup, Flaw::GroupSuspended, Flaw::Protected];
+        traits.flaw = self.dice.percent(2).then(|| self.dice.pick(&flaws));
+        (traits.zone, traits.pool) = (self.dice.percent(40).into(), self.dice.percent(20).into());
         (traits.has_long_lease, traits.hibernates) = (self.dice.percent(10), self.dice.percent(10));
         traits.has_other_finalizer = self.dice.percent(10);
 
@@ -160,17 +189,17 @@ impl Cluster {
         let slot = self.api.slots.iter().position(is_free);
         self.coverage.add(Reached::NameUsedAgain, slot.is_some().into());
         let machine = self.launch_in(slot.unwrap_or(self.api.slots.len()), traits);
-        Fate { cluster: self, machine, elapsed: FIRST_CHANGE }.unfold(traits);
+        Fate { cluster: self, machine, elapsed: FIRST_CHANGE }.unfold(traits, skew);
         machine
     }
 
-    fn maybe_inject(&mut self) {
+    fn maybe_inject(&mut self, skew: Span) {
         let (host, roll) = (self.dice.pick(&[0, 1]), self.dice.roll(0..=5999));
         let (fault, seconds) = match roll {
             0..=9 => (Fault::Brownout, 4..=20),
             10..=11 => (Fault::SlowApi(self.dice.seconds(0..=6)), 4..=40),
             12..=21 => (Fault::FlakyApi, 10..=60),
-            22 => return self.cut_off_kubelets(),
+            22 | 58 => return self.cut_off_kubelets(),
             23 => (Fault::NodeDeletesRefused, 10..=200),
             24 => (Fault::PodDeletesRefused, 10..=90),
             25 => (Fault::EventsFail, 10..=90),
@@ -182,22 +211,26 @@ impl Cluster {
             35 => (Fault::ZonesStale, 30..=300),
             36..=43 => return self.hang_watches(host),
             44..=55 => {
-                let (after, skew) =
-                    (self.dice.seconds(1..=40), self.dice.pick(&[Span::ZERO, Span::ZERO, Span::hours(2)]));
+                let (after, skew) = (self.dice.seconds(1..=40), self.dice.pick(&[Span::ZERO, skew]));
                 return self.restart(host, after, skew);
             }
+            56 => (Fault::ListingEmpty, 30..=200),
+            57 => (Fault::ZoneShifted(host), 30..=200),
             _ => return,
         };
         let span = self.dice.seconds(seconds);
         self.inject(fault, span);
     }
 
-    /// A zone or the whole cluster goes silent, and its machines outlive that.
+    /// A zone, a pool or the whole cluster goes silent, and its machines outlive that.
     fn cut_off_kubelets(&mut self) {
-        let (zone, span) = (self.dice.pick(&[None, Some(0), Some(1)]), self.dice.seconds(100..=200));
+        let (zone, pool) = self.dice.pick(&[(None, None), (Some(0), None), (Some(1), None), (None, Some(1))]);
+        let span = self.dice.seconds(100..=200);
         let machines = self.living.iter().map(|&id| &self.machines[id]);
         let is_hit = |it: &&Machine| {
-            it.power == Power::Running && zone.is_none_or(|zone| it.traits.zone == zone) && !it.is_lied_about
+            let is_in_scope =
+                zone.is_none_or(|zone| it.traits.zone == zone) && pool.is_none_or(|pool| it.traits.pool == pool);
+            it.power == Power::Running && is_in_scope && !it.is_lied_about
         };
         let hit: Vec<_> = machines.filter(is_hit).map(|machine| machine.serial).collect();
         let is_own_doing = |(id, change): &mut (MachineId, Change)| hit.contains(id) && *change != Change::Announce;
@@ -209,12 +242,13 @@ impl Cluster {
             self.change(id, Change::Silence);
             self.schedule(span, id, Change::Resume);
         }
-        self.coverage.count(Reached::ZoneWentSilent);
+        self.coverage.count(Reached::ManyWentSilent);
     }
 
     /// The faults end, and the last machines are spared, so that some Nodes have to be put back in service.
     fn calm_down(&mut self) {
         self.end_faults();
+        self.stack.is_forced = true;
         let is_spared = |machine: &Machine| {
             !matches!(machine.power, Power::ShuttingDown | Power::Terminated) && machine.serial.is_multiple_of(2)
         };

@@ -1,58 +1,91 @@
-//! The cluster's objects as a replica is shown them. This is where a sabotage lies to it.
+//! The cluster's objects and Rollcall's answers, as a replica is shown them. This is where a sabotage lies to it.
 
-use rollcall_agent::replica::{Attachment, Lease, NodeView, Pod, PodKind, Readiness};
-use rollcall_core::{Span, Time, node};
+use rollcall_core::{Answer, Reason, Span, State, Time, Uptime, node::NodeSummary};
+use rollcall_recovery::{Attachment, Lease, Node, Pod, PodKind, Readiness};
 
 use super::{Cluster, api};
 use crate::Sabotage;
+
+const INVENTED_PEER: &str = "invented";
 
 impl Cluster {
     pub(super) fn is_sabotaged(&self, sabotage: Sabotage) -> bool {
         self.sabotage == Some(sabotage)
     }
 
-    pub(super) fn node_view(&self, slot: usize) -> Box<NodeView> {
-        let node = self.api.slots[slot].node.as_ref().expect("only a Node that exists is shown");
-        let (machine, mut object) = (node.machine.clone(), node.object.clone());
-        match (self.sabotage, object.readiness) {
-            (Some(Sabotage::TakeNotReadyForSilent), Readiness::NotReady) => object.readiness = Readiness::Unknown,
-            (Some(Sabotage::HideOutages), Readiness::Unknown) if slot > 1 => object.readiness = Readiness::NotReady,
-            (Some(Sabotage::FreezeALease), _) if slot == 0 => object.readiness = Readiness::Unknown,
-            (Some(Sabotage::HideDeletions), _) => object.deletion_began = None,
-            (Some(Sabotage::HideCordons), _) => object.is_cordoned = false,
-            (Some(Sabotage::HideOptOuts), _) => object.is_opted_out = false,
-            (Some(Sabotage::HideDoNotDisrupt), _) => object.is_not_to_be_disrupted = false,
-            (Some(Sabotage::ClaimReadiness), _) => object.is_initialized = true,
+    pub(super) fn node_view(&self, slot: usize) -> Node {
+        let mut node = self.api.slots[slot].node.as_ref().expect("only a Node that exists is shown").object.clone();
+        node.has_been_ready = node.is_ready();
+        match (self.sabotage, &node.readiness) {
+            (Some(Sabotage::TakeNotReadyForSilent), Readiness::NotReady(_)) => node.readiness = Readiness::Unknown,
+            (Some(Sabotage::HideOutages), Readiness::Unknown) if slot > 1 => node.readiness = api::not_ready(),
+            (Some(Sabotage::FreezeALease), _) if slot == 0 => node.readiness = Readiness::Unknown,
+            (Some(Sabotage::BackdateNotReady), Readiness::Unknown) => {
+                node.machine.not_ready_since = Some(self.now - Span::minutes(10));
+            }
+            (Some(Sabotage::HideTwins), _) if node.uid.ends_with("again") => node.instance = None,
+            (Some(Sabotage::HidePools), _) => node.pool = None,
+            (Some(Sabotage::ForgetDisproofs), _) => node.imprint.is_disproved = false,
+            (Some(Sabotage::HideDeletions), _) => node.deletion_began = None,
+            (Some(Sabotage::HideCordons), _) => node.is_unschedulable = node.imprint.has_cordon(),
+            (Some(Sabotage::HideOptOuts), _) => node.is_opted_out = false,
+            (Some(Sabotage::HideDoNotDisrupt), _) => node.is_not_to_be_disrupted = false,
+            (Some(Sabotage::ClaimReadiness), _) => node.has_been_ready = true,
             _ => {}
         }
-        Box::new(NodeView { machine, object })
+        node
     }
 
-    pub(super) fn node_views(&self) -> Vec<NodeView> {
-        let present = (0..self.api.slots.len()).filter(|&slot| self.api.slots[slot].node.is_some());
-        let mut views: Vec<_> = present.map(|slot| *self.node_view(slot)).collect();
-        if let Some(mut peer) = views.first().filter(|_| self.is_sabotaged(Sabotage::InventAPeer)).cloned() {
-            peer.machine = node::NodeSummary { name: "invented".to_owned(), ..node::NodeSummary::default() };
-            (peer.object.readiness, peer.object.marks) = (Readiness::Ready, <_>::default());
-            views.push(peer);
-        }
-        views
-    }
-
-    pub(super) fn lease_view(&self, slot: usize) -> Option<Lease> {
-        let Some(own) = self.api.slots.get(slot) else {
-            return Some(Lease { version: self.now.to_string(), ..Lease::default() });
+    pub(super) fn node_views(&self) -> impl Iterator<Item = Node> {
+        let ready = |name: String, zone: usize, resource: String| {
+            let provider_id = format!("aws:///{}/{resource}", super::machines::ZONES[zone]);
+            let machine = NodeSummary { name, provider_id, ..NodeSummary::default() };
+            Node { instance: machine.instance_id(), machine, readiness: Readiness::Ready, ..Node::default() }
         };
-        let api::Lease { mut version, mut renewed_at, mut duration } = own.lease?;
+        let fargate = (0..self.setup.fargate_nodes).map(move |n| {
+            let is_counted = self.is_sabotaged(Sabotage::CountFargate);
+            let resource = if is_counted { format!("i-f{n:016x}") } else { format!("{n}/fargate-ip-10-0-0-{n}") };
+            ready(format!("serverless-{n}"), n % 2, resource)
+        });
+        let invented =
+            self.is_sabotaged(Sabotage::InventAPeer).then(|| ready(INVENTED_PEER.into(), 0, "i-ffffffff".into()));
+        let present = (0..self.api.slots.len()).filter(|&slot| self.api.slots[slot].node.is_some());
+        present.map(|slot| self.node_view(slot)).chain(fargate).chain(invented)
+    }
+
+    pub(super) fn lease_view(&self, name: &str) -> Option<Lease> {
+        if name == INVENTED_PEER {
+            return Some(Lease { version: self.now.to_string(), ..Lease::default() });
+        }
+        let slot = name.strip_prefix("node-").map(api::number_in)?;
+        let api::Lease { mut version, mut renewed_at, mut duration } = self.api.slots[slot].lease?;
+        let mut age = self.now.since(renewed_at).whole_seconds();
         match self.sabotage {
             Some(Sabotage::HideLongLeases) => duration = Span::seconds(40),
             // Three eighths of either is the least silence, so only the wait after a contradiction changes.
             Some(Sabotage::ShortenUsualLeases) if duration == Span::seconds(40) => duration = Span::seconds(15),
             Some(Sabotage::HideRenewalDates) => renewed_at = Time::from_millis(0),
+            Some(Sabotage::BackdateLeases) => age = Span::hours(1),
             Some(Sabotage::FreezeALease) if slot == 0 => version = 0,
+            Some(Sabotage::DropSecondWitness) => version = 0,
             _ => {}
         }
-        Some(Lease { version: version.to_string(), duration: Some(duration), renewed_at: Some(renewed_at) })
+        Some(Lease { version: version.to_string(), duration: Some(duration), renewed_at: Some(renewed_at), age })
+    }
+
+    pub(super) fn answer_view(&self, mut answer: Answer) -> Answer {
+        let facts = &mut answer.facts;
+        match self.sabotage {
+            Some(Sabotage::DropFirstWitness) => {
+                (facts.exists, facts.reason, facts.state) =
+                    (Some(false), Reason::Terminated, Some(State::new("terminated")));
+            }
+            Some(Sabotage::HideSecondTerminations) => facts.terminated_again_at = None,
+            Some(Sabotage::HideHibernation) => facts.hibernation = Some(false),
+            Some(Sabotage::HidePools) => (facts.pool, facts.group) = (None, None),
+            _ => {}
+        }
+        answer
     }
 
     pub(super) fn pod_views(&self, slot: usize) -> Vec<Pod> {
@@ -63,6 +96,7 @@ impl Cluster {
             kind: if self.api.workloads[pod.workload].spec.is_tolerant { PodKind::Tolerant } else { PodKind::Ordinary },
             scheduled_at: Some(pod.bound_at),
             is_terminating: pod.is_terminating || self.is_sabotaged(Sabotage::SkipGracefulDeletes),
+            is_accounted_for: false,
         };
         self.api.slots[slot].pods.iter().map(view).collect()
     }
@@ -75,6 +109,7 @@ impl Cluster {
             node: self.api.slots[attachment.slot].name.clone(),
             volume: format!("pv-{workload}"),
             is_detaching: attachment.is_deleted,
+            seen_at: Uptime::START,
         })
     }
 

@@ -1,6 +1,6 @@
 //! A terminated machine's pods and volumes move.
 
-use rollcall_agent::replica::Reason;
+use rollcall_recovery::Reason;
 use rollcall_simulation::cluster::{Change, Fault, Setup, Traits, Workload};
 
 use crate::support::*;
@@ -79,7 +79,7 @@ fn no_more_nodes_are_tainted_and_not_yet_emptied_than_there_are_places() {
     let dead = scene.add(25, Traits::default());
     scene.inject(Fault::PodDeletesRefused, FOR_EVER);
     scene.change_all(&dead, Change::Terminate);
-    let tainted = |scene: &Scene| dead.iter().filter(|&&machine| marks(scene, machine).fence.is_some()).count();
+    let tainted = |scene: &Scene| dead.iter().filter(|&&machine| imprint(scene, machine).fence.is_some()).count();
     scene.run(seconds(40));
     assert_eq!(tainted(&scene), 10);
     scene.run(seconds(30));
@@ -110,7 +110,7 @@ fn ten_fences_that_cannot_end_are_reported_and_hold_up_no_other() {
                 "{why}"
             );
         }
-        assert!(scene.replicas().all(|replica| replica.readings().stuck >= 10));
+        assert!(scene.replicas().all(|replica| replica.readings().nodes.stuck >= 10));
     }
 }
 
@@ -140,4 +140,42 @@ fn a_node_that_the_cloud_controller_deleted_first_is_still_freed_and_reported() 
         scene.event(VICTIM, Reason::Fenced).message.starts_with("Pods deleted: shop/db-0. Volumes released: pv-0.")
     );
     assert!(scene.reasons(VICTIM).contains(&Reason::Fencing));
+}
+
+#[test]
+fn a_node_that_karpenter_deleted_first_is_freed_as_promptly() {
+    for shutdown in [30, 70] {
+        let mut scene = Scene::with_victim(Traits { has_other_finalizer: true, ..Traits::default() });
+        for change in [Change::ShutDown, Change::DeleteNode, Change::Silence] {
+            scene.change(VICTIM, change);
+        }
+        scene.run(seconds(shutdown));
+        scene.change(VICTIM, Change::Terminate);
+        scene.change(VICTIM, Change::RemoveOtherFinalizer);
+        assert!(scene.time_to_move() <= seconds(5), "after {shutdown} s");
+    }
+}
+
+#[test]
+fn the_taint_comes_with_a_cordon_and_only_the_agents_own_is_taken_back() {
+    for is_cordoned in [false, true] {
+        let mut scene = Scene::with_victim(Traits { is_cordoned, ..Traits::default() });
+        scene.change(VICTIM, Change::Stop);
+        scene.time_to_taint();
+        assert!(scene.node(VICTIM).unwrap().is_unschedulable);
+        scene.change(VICTIM, Change::Start);
+        scene.change(VICTIM, Change::Resume);
+        scene.time_until(|cluster| imprint(cluster, VICTIM).fence.is_none(), minutes(1));
+        assert_eq!(scene.node(VICTIM).unwrap().is_unschedulable, is_cordoned);
+    }
+}
+
+#[test]
+fn an_instance_that_is_only_proved_absent_needs_five_minutes_of_not_ready() {
+    let mut scene = Scene::with_setup(Setup { has_cloud_controller: false, ..Setup::default() });
+    scene.change(VICTIM, Change::Deny);
+    scene.run(minutes(5));
+    scene.change(VICTIM, Change::Terminate);
+    assert!((minutes(5)..minutes(6)).contains(&scene.time_to_move()));
+    assert!(scene.event(VICTIM, Reason::InstanceGone).message.contains("proved absent"));
 }

@@ -1,6 +1,6 @@
 //! The finalizer keeps a dying Node, and never makes a ghost.
 
-use rollcall_agent::replica::{Levels, Marks};
+use rollcall_recovery::{Imprint, Levels};
 use rollcall_simulation::cluster::{Change, Fault};
 
 use crate::support::*;
@@ -8,7 +8,7 @@ use crate::support::*;
 fn held() -> Scene {
     let mut scene = Scene::new();
     scene.change(VICTIM, Change::ShutDown);
-    scene.time_until(|cluster| marks(cluster, VICTIM).is_held, seconds(15));
+    scene.time_until(|cluster| imprint(cluster, VICTIM).is_held, seconds(15));
     scene
 }
 
@@ -28,15 +28,15 @@ fn a_deleted_node_is_let_go_after_two_minutes_whatever_rollcall_does() {
 fn a_node_that_opts_out_is_let_go() {
     let mut scene = held();
     scene.change(VICTIM, Change::OptOut);
-    scene.time_until(|cluster| !marks(cluster, VICTIM).is_held, seconds(2));
+    scene.time_until(|cluster| !imprint(cluster, VICTIM).is_held, seconds(2));
 }
 
 #[test]
 fn a_node_whose_instance_proves_alive_is_let_go_and_stays_so() {
     let mut scene = Scene::new();
     scene.change(VICTIM, Change::Forge);
-    scene.time_until(|cluster| marks(cluster, VICTIM).is_held, seconds(12));
-    scene.time_until(|cluster| !marks(cluster, VICTIM).is_held, seconds(15));
+    scene.time_until(|cluster| imprint(cluster, VICTIM).is_held, seconds(12));
+    scene.time_until(|cluster| !imprint(cluster, VICTIM).is_held, seconds(15));
     scene.run(seconds(15));
     let version = scene.node(VICTIM).unwrap().version.clone();
     scene.run(minutes(1));
@@ -47,7 +47,7 @@ fn a_node_whose_instance_proves_alive_is_let_go_and_stays_so() {
 fn a_replica_that_is_told_to_stop_lets_go() {
     let mut scene = held();
     (0..2).for_each(|host| scene.send_sigterm(host));
-    scene.time_until(|cluster| !marks(cluster, VICTIM).is_held, seconds(2));
+    scene.time_until(|cluster| !imprint(cluster, VICTIM).is_held, seconds(2));
 }
 
 #[test]
@@ -56,7 +56,7 @@ fn the_other_replica_takes_hold_again() {
     scene.send_sigterm(0);
     scene.run(seconds(2));
     scene.restart(0, minutes(1), seconds(0));
-    scene.time_until(|cluster| marks(cluster, VICTIM).is_held, seconds(2));
+    scene.time_until(|cluster| imprint(cluster, VICTIM).is_held, seconds(2));
 }
 
 #[test]
@@ -66,7 +66,7 @@ fn replicas_whose_levels_are_off_take_every_mark_back() {
     scene.change(VICTIM, Change::Terminate);
     scene.time_to_taint();
     scene.inject(Fault::RollcallDown, FOR_EVER);
-    scene.setup.agent.levels = Levels::default();
+    scene.setup.agent.policy.levels = Levels::default();
     scene.restart_both();
-    scene.time_until(|cluster| cluster.node(VICTIM).is_some_and(|node| node.marks == Marks::default()), seconds(5));
+    scene.time_until(|cluster| cluster.node(VICTIM).is_some_and(|node| node.imprint == Imprint::default()), seconds(5));
 }

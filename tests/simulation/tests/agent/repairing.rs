@@ -1,7 +1,7 @@
 //! A hung machine is terminated only with its owner's leave, and only when the fault is its own.
 
-use rollcall_agent::replica::{Levels, Reason};
-use rollcall_simulation::cluster::{Change, Fault, Setup, Traits};
+use rollcall_recovery::{Levels, Reason};
+use rollcall_simulation::cluster::{Change, Cluster, Fault, Flaw, Setup, Traits};
 
 use crate::support::*;
 
@@ -17,7 +17,7 @@ fn assert_left_running(mut scene: Scene, why: &str) {
 fn one_silent_node_of_two_is_repaired_after_the_wait_and_then_fenced() {
     let mut scene = Scene::new();
     scene.change(VICTIM, Change::Silence);
-    assert!((seconds(220)..=seconds(250)).contains(&scene.time_to_move()));
+    assert!((seconds(180)..=seconds(195)).contains(&scene.time_to_move()));
     scene.event(VICTIM, Reason::Fenced);
     let reasons = scene.reasons(VICTIM);
     assert_eq!((reasons[0], scene.repaired()), (Reason::NodeSilent, vec![VICTIM]));
@@ -28,15 +28,16 @@ fn one_silent_node_of_two_is_repaired_after_the_wait_and_then_fenced() {
 fn a_failed_status_check_shortens_the_wait_to_a_minute() {
     let mut scene = Scene::new();
     scene.change(VICTIM, Change::Silence);
-    scene.schedule(seconds(90), VICTIM, Change::FailCheck);
-    assert!((seconds(100)..=seconds(130)).contains(&scene.time_to_move()));
+    scene.schedule(seconds(60), VICTIM, Change::FailCheck);
+    scene.time_until(|cluster| cluster.facts(VICTIM).fails_a_check(), minutes(2));
+    assert!(scene.time_to_move() <= seconds(30));
 }
 
 #[test]
 fn a_machine_that_reboots_within_the_wait_or_only_fails_a_check_is_left_alone() {
     let mut scene = Scene::new();
     scene.change(VICTIM, Change::Reboot);
-    scene.schedule(seconds(200), VICTIM, Change::Resume);
+    scene.schedule(seconds(165), VICTIM, Change::Resume);
     scene.schedule(seconds(210), VICTIM, Change::FailCheck);
     scene.run(minutes(10));
     assert_eq!((scene.repaired(), scene.writer(DATABASE)), (vec![], Some(VICTIM)));
@@ -92,7 +93,7 @@ fn nothing_is_terminated_when_no_other_kubelet_is_renewing() {
 fn an_outage_of_the_api_server_starts_the_wait_again() {
     let mut scene = Scene::new();
     scene.change(VICTIM, Change::Silence);
-    scene.run(minutes(3));
+    scene.run(seconds(150));
     scene.inject(Fault::Brownout, minutes(5));
     assert!(scene.time_until(|cluster| !cluster.repaired().is_empty(), minutes(10)) >= minutes(8));
 }
@@ -124,7 +125,7 @@ fn with_repair_off_it_says_that_it_would() {
 fn an_owners_word_is_kept_although_a_hung_watch_hides_it() {
     let mut scene = Scene::new();
     scene.change(VICTIM, Change::Silence);
-    scene.run(seconds(205));
+    scene.run(seconds(160));
     (0..2).for_each(|host| scene.hang_watches(host));
     scene.change(VICTIM, Change::OptOut);
     assert_left_running(scene, "skip-fencing");
@@ -136,5 +137,92 @@ fn the_time_that_a_machine_spent_stopped_is_no_hang() {
     scene.change(VICTIM, Change::Stop);
     scene.run(minutes(20));
     scene.change(VICTIM, Change::Start);
-    assert!(scene.time_until(|cluster| !cluster.repaired().is_empty(), minutes(10)) >= minutes(3));
+    let has_asked = |cluster: &Cluster| cluster.events(VICTIM).any(|event| event.message.starts_with("too_young:"));
+    assert!(scene.time_until(has_asked, minutes(10)) >= minutes(3));
+    scene.time_until(|cluster| cluster.repaired() == [VICTIM], minutes(10));
+}
+
+#[test]
+fn each_guard_of_the_stack_is_named() {
+    for (flaw, why) in [
+        (Flaw::OtherClusters, "other_cluster:"),
+        (Flaw::InNoGroup, "no_replacement:"),
+        (Flaw::GroupSuspended, "suspended:"),
+        (Flaw::Protected, "protected:"),
+    ] {
+        let mut scene = Scene::with_victim(Traits { flaw: Some(flaw), ..Traits::default() });
+        scene.change(VICTIM, Change::Silence);
+        assert_left_running(scene, why);
+    }
+    for (fault, why) in [(Fault::ZonesStale, "zone_stale:"), (Fault::ZoneShifted(0), "zone_shifted:")] {
+        let mut scene = Scene::new();
+        scene.inject(fault, FOR_EVER);
+        scene.change(VICTIM, Change::Silence);
+        assert_left_running(scene, why);
+    }
+}
+
+#[test]
+fn a_node_whose_kubelet_has_registered_again_is_a_leftover() {
+    let mut scene = Scene::new();
+    scene.change(VICTIM, Change::RegisterAgain);
+    scene.run(minutes(10));
+    assert!(scene.events(VICTIM).any(|event| event.message.starts_with("This Node is a leftover")));
+    assert!(scene.repaired().is_empty());
+}
+
+#[test]
+fn neither_fargate_nodes_nor_other_pools_hide_an_outage() {
+    for (fargate_nodes, pool, others) in [(40, 0, 0), (0, 1, 45)] {
+        let traits = Traits { pool, ..Traits::default() };
+        let mut scene = Scene::of(Setup { fargate_nodes, ..Setup::default() }, traits, <_>::default());
+        let silent = [scene.add(4, traits), vec![VICTIM]].concat();
+        scene.add(others, Traits::default());
+        scene.change_all(&silent, Change::Silence);
+        assert_left_running(scene, "looks like an outage");
+    }
+}
+
+#[test]
+fn stopped_machines_that_are_kept_make_no_outage() {
+    let mut scene = Scene::new();
+    let stopped = scene.add(10, Traits::default())[..4].to_vec();
+    scene.change_all(&stopped, Change::Stop);
+    scene.run(minutes(5));
+    scene.change(VICTIM, Change::Silence);
+    assert!(scene.time_to_move() <= seconds(195));
+}
+
+#[test]
+fn the_wait_and_the_history_count_from_the_last_heartbeat_across_a_restart() {
+    let mut scene = Scene::new();
+    scene.deploy(VICTIM, <_>::default());
+    scene.change(VICTIM, Change::Silence);
+    scene.run(seconds(110));
+    scene.restart_both();
+    assert!((seconds(60)..=seconds(72)).contains(&scene.time_until(|it| !it.repaired().is_empty(), minutes(5))));
+    assert!(scene.history(VICTIM).contains("has been silent for 3m"), "{}", scene.history(VICTIM));
+}
+
+#[test]
+fn a_hung_nodes_event_says_when_it_will_be_repaired_and_how_to_stop_that() {
+    let mut scene = Scene::new();
+    scene.change(VICTIM, Change::Silence);
+    let message = scene.event(VICTIM, Reason::NodeSilent).message;
+    let (_, plan) = message.split_once("will ask the stack to terminate it at ").unwrap();
+    let due: rollcall_core::Time = plan.split(',').next().unwrap().parse().unwrap();
+    assert!(plan.ends_with("kubectl annotate node node-0 rollcall/skip-fencing=true"));
+    scene.time_until(|cluster| !cluster.repaired().is_empty(), minutes(5));
+    assert!(due <= scene.now() && scene.now().since(due) <= seconds(3));
+}
+
+#[test]
+fn a_drain_of_a_hung_node_is_answered_at_once() {
+    let mut scene = Scene::new();
+    scene.change(VICTIM, Change::Silence);
+    scene.run(seconds(70));
+    scene.change(VICTIM, Change::Cordon);
+    scene.run(seconds(2));
+    assert_eq!(scene.reasons(VICTIM).last(), Some(&Reason::NotRepaired));
+    assert_left_running(scene, "Uncordon it to let the repair go ahead");
 }

@@ -1,6 +1,6 @@
 //! A stopped machine's pods move, and its Node is kept for its return.
 
-use rollcall_agent::replica::{Deed, Happening, Levels, Marks, Reason};
+use rollcall_recovery::{Deed, Imprint, Levels, Phase, Reason};
 use rollcall_simulation::cluster::{Change, Fault, Setup, Traits, Workload};
 
 use crate::support::*;
@@ -15,9 +15,9 @@ fn its_pods_move_and_it_returns_to_service_without_them() {
     scene.restart_both();
     scene.change(VICTIM, Change::Start);
     scene.run(seconds(30));
-    assert!(marks(&scene, VICTIM).fence.is_some(), "running is not enough");
+    assert!(imprint(&scene, VICTIM).fence.is_some(), "running is not enough");
     scene.change(VICTIM, Change::Resume);
-    scene.time_until(|cluster| marks(cluster, VICTIM) == Marks::default(), seconds(15));
+    scene.time_until(|cluster| imprint(cluster, VICTIM) == Imprint::default(), seconds(15));
     assert_eq!(scene.writer(DATABASE), Some(1));
 }
 
@@ -30,8 +30,8 @@ fn it_keeps_its_taint_until_its_old_volumes_have_detached() {
     scene.change(VICTIM, Change::Start);
     scene.change(VICTIM, Change::Resume);
     assert!(scene.event(VICTIM, Reason::NotFenced).message.ends_with("have detached: pv-0."));
-    assert!(marks(&scene, VICTIM).fence.is_some());
-    scene.time_until(|cluster| marks(cluster, VICTIM) == Marks::default(), minutes(2));
+    assert!(imprint(&scene, VICTIM).fence.is_some());
+    scene.time_until(|cluster| imprint(cluster, VICTIM) == Imprint::default(), minutes(2));
 }
 
 #[test]
@@ -45,7 +45,11 @@ fn its_kubelet_may_come_up_at_any_moment_of_the_fence() {
         scene.schedule(seconds(4), VICTIM, Change::Start);
         scene.schedule(seconds(after), VICTIM, Change::Resume);
         scene.run(seconds(90));
-        assert_eq!((marks(&scene, VICTIM), scene.writer(DATABASE).is_some()), (Marks::default(), true), "{after} s");
+        assert_eq!(
+            (imprint(&scene, VICTIM), scene.writer(DATABASE).is_some()),
+            (Imprint::default(), true),
+            "{after} s"
+        );
     }
 }
 
@@ -68,7 +72,7 @@ fn each_doubt_leaves_it_alone_and_is_named() {
         scene.change(VICTIM, Change::Stop);
         assert!(scene.event(VICTIM, Reason::NotFenced).message.contains(why));
         scene.run(minutes(2));
-        assert_eq!((marks(&scene, VICTIM), scene.pods_on(VICTIM)), (Marks::default(), 1));
+        assert_eq!((imprint(&scene, VICTIM), scene.pods_on(VICTIM)), (Imprint::default(), 1));
     }
 }
 
@@ -102,17 +106,16 @@ fn it_is_not_tainted_while_it_has_a_pod_that_its_kubelet_would_start() {
     scene.inject(Fault::PodDeletesRefused, FOR_EVER);
     scene.change(VICTIM, Change::Stop);
     assert!(scene.event(VICTIM, Reason::NotFenced).message.contains("cannot delete a pod"));
-    assert_eq!(marks(&scene, VICTIM).phase(), Some(rollcall_agent::FencePhase::Claimed));
+    assert_eq!(imprint(&scene, VICTIM).phase(), Some(Phase::Claimed));
 }
 
 #[test]
 fn a_replica_that_does_not_yet_have_the_level_does_not_fight_one_that_does() {
     let mut scene = Scene::with_setup(with_levels(Levels { fence: true, ..Levels::default() }));
-    scene.setup.agent.levels.fence_stopped = true;
+    scene.setup.agent.policy.levels.fence_stopped = true;
     scene.restart(0, seconds(1), seconds(0));
     scene.change(VICTIM, Change::Stop);
     scene.time_to_move();
     scene.run(minutes(3));
-    let claims = scene.happenings().iter().filter(|it| matches!(it, Happening::Did { deed: Deed::Claim, .. }));
-    assert!(matches!(claims.count(), 1..=5));
+    assert!(matches!(scene.deeds().filter(|&deed| deed == Deed::Claim).count(), 1..=5));
 }

@@ -1,7 +1,8 @@
 use std::ops::{Deref, DerefMut};
 
-use rollcall_agent::replica::{Event, Happening, Levels, Marks, Reason};
+use rollcall_agent::replica::Happening;
 use rollcall_core::Span;
+use rollcall_recovery::{Deed, Event, Imprint, Levels, Phase, Reason};
 use rollcall_simulation::cluster::{Change, Cluster, MachineId, Setup, Traits, Workload};
 
 /// The machine that things happen to, and the StatefulSet that writes on it.
@@ -20,7 +21,7 @@ pub fn minutes(count: u32) -> Span {
 
 pub fn with_levels(levels: Levels) -> Setup {
     let mut setup = Setup::default();
-    setup.agent.levels = levels;
+    setup.agent.policy.levels = levels;
     setup
 }
 
@@ -72,10 +73,7 @@ impl Scene {
 
     #[track_caller]
     pub fn time_to_taint(&mut self) -> Span {
-        self.time_until(
-            |cluster| marks(cluster, VICTIM).phase() >= Some(rollcall_agent::FencePhase::Tainted),
-            minutes(2),
-        )
+        self.time_until(|cluster| imprint(cluster, VICTIM).phase() >= Some(Phase::Tainted), minutes(2))
     }
 
     #[track_caller]
@@ -102,6 +100,10 @@ impl Scene {
             .collect()
     }
 
+    pub fn deeds(&self) -> impl Iterator<Item = Deed> {
+        self.happenings().iter().filter_map(|it| if let Happening::Did { deed, .. } = it { Some(*deed) } else { None })
+    }
+
     pub fn is_ready(&self) -> bool {
         self.replicas().all(|replica| replica.problems().is_empty())
     }
@@ -113,8 +115,8 @@ impl Scene {
     }
 }
 
-pub fn marks(cluster: &Cluster, machine: MachineId) -> Marks {
-    cluster.node(machine).map(|node| node.marks.clone()).unwrap_or_default()
+pub fn imprint(cluster: &Cluster, machine: MachineId) -> Imprint {
+    cluster.node(machine).map(|node| node.imprint.clone()).unwrap_or_default()
 }
 
 impl Deref for Scene {

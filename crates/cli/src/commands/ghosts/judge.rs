@@ -6,9 +6,10 @@ use anyhow::Result;
 use indicatif::ProgressBar;
 use rollcall_client::Client;
 use rollcall_core::{
-    Answer, IdError, InstanceId, Time,
+    Answer, IdError, InstanceId, State, Time,
     api::{ListQuery, StatusReply},
     node::{Context, NodeSummary, SUSPECT_AFTER, Suspicion, Verdict},
+    silence::is_outage,
 };
 
 use crate::{
@@ -62,7 +63,7 @@ pub(super) async fn ask(client: &Client, machines: &[Machine], cluster: &ListQue
     let silent_zones = silent_zones(machines, &reply.answers);
 
     let (mut each, mut knows_a_name, mut names_asked) = (Vec::new(), false, 0);
-    for (Machine { node, is_not_ready, .. }, answer) in machines.iter().zip(reply.answers) {
+    for (Machine { node, is_not_ready, complaint, .. }, answer) in machines.iter().zip(reply.answers) {
         let is_probe = !knows_an_id && !knows_a_name && names_asked < NAMES_PROBED;
         let needs_name = node.is_known_by_name_only() && (*is_not_ready || is_probe);
         names_asked += usize::from(needs_name);
@@ -73,7 +74,11 @@ pub(super) async fn ask(client: &Client, machines: &[Machine], cluster: &ListQue
         let (weight, explanation) = match verdict {
             Verdict::Alive => {
                 let are_many_silent = node.zone().is_some_and(|zone| silent_zones.contains(&zone));
-                (Weight::Alive, silence::explain(&answer.facts, &status, are_many_silent, now))
+                let if_silent = || silence::explain(&answer.facts, &status, are_many_silent, now);
+                // A kubelet says as much when its machine begins to shut down, and EC2 explains that better.
+                let complaint =
+                    complaint.as_deref().filter(|_| answer.facts.state.as_ref().is_some_and(State::is_running));
+                (Weight::Alive, complaint.map_or_else(if_silent, rollcall_core::silence::complaint))
             }
             Verdict::Ghost => (
                 Weight::Gone,
@@ -90,21 +95,18 @@ pub(super) async fn ask(client: &Client, machines: &[Machine], cluster: &ListQue
     Ok(Opinions { each, instances, knows_cluster, knows_any: knows_an_id || knows_a_name, status })
 }
 
-/// The zones in which at least 3, and over a fifth, of the Nodes whose instance exists are not Ready.
+/// The zones in which so many of the running machines are silent that it looks like an outage.
 fn silent_zones<'a>(machines: &'a [Machine], answers: &[Answer]) -> Vec<&'a str> {
     let mut counts = HashMap::<_, (usize, usize)>::new();
-    let is_live_node =
-        |(machine, answer): &(&Machine, &Answer)| machine.kind == Kind::Node && answer.facts.exists == Some(true);
+    let is_live_node = |(machine, answer): &(&Machine, &Answer)| {
+        machine.kind == Kind::Node && answer.facts.state.as_ref().is_some_and(State::is_running)
+    };
     for (machine, _) in machines.iter().zip(answers).filter(is_live_node) {
         let (all, silent) = counts.entry(machine.node.zone()).or_default();
         *all += 1;
-        *silent += usize::from(machine.is_not_ready);
+        *silent += usize::from(machine.is_not_ready && machine.complaint.is_none());
     }
-    counts
-        .into_iter()
-        .filter(|&(_, (all, silent))| silent >= 3 && silent * 5 > all)
-        .filter_map(|(zone, _)| zone)
-        .collect()
+    counts.into_iter().filter(|&(_, (all, silent))| is_outage(silent, all)).filter_map(|(zone, _)| zone).collect()
 }
 
 fn weigh_ignorance(context: Context<'_>) -> Weight {

@@ -1,0 +1,50 @@
+//! The recovery of one Kubernetes Node, as a state machine with no I/O and no clock.
+//!
+//! A [`Recovery`] is the stage that a Node is at. Its [`step`](Recovery::step) takes a read-only [`View`], and
+//! says which [`Request`]s to make and what it then [waits](Wait) for. The owner carries the requests, files the
+//! replies in the Node's [`Evidence`], and steps again. Events and gauges are [`Report`]s of the stage and the wait.
+//!
+//! Replicas have no leader. Each write is guarded by a UID or a resource version, and each step is recorded in
+//! the Node's [`Imprint`], so that any replica can finish what another began.
+
+mod attempts;
+mod autoscaler;
+mod emptying;
+mod event;
+mod evidence;
+mod fence;
+mod gauges;
+mod hang;
+mod hold;
+mod imprint;
+mod lease;
+pub mod manifest;
+mod node;
+mod outage;
+mod places;
+mod pod;
+mod policy;
+mod report;
+mod request;
+mod stage;
+mod undo;
+mod view;
+mod wait;
+mod word;
+
+pub use attempts::backoff;
+pub use event::{Event, News, Subject};
+pub use evidence::{Evidence, MarkState};
+pub use gauges::Gauges;
+pub use imprint::{Contents, Fence, Imprint, Leaving, OUT_OF_SERVICE, Phase, Taint};
+pub use lease::{Heartbeat, Lease, LeaseWatch, PROMPT, WATCHING_INTERVAL};
+pub use node::{Node, Readiness, Room};
+pub use outage::Outages;
+pub use places::{Place, Places};
+pub use pod::{Attachment, Pod, PodKind};
+pub use policy::{Levels, Policy};
+pub use report::{Reason, Report};
+pub use request::{Ask, Call, Deed, Failure, Grace, Outcome, Request};
+pub use stage::Recovery;
+pub use view::{Now, Surroundings, View};
+pub use wait::{Awaited, Next, Wait};

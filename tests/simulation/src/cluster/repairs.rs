@@ -1,0 +1,157 @@
+//! The stack's real repair, with the simulated table as its books and the machines as its EC2.
+
+use std::{
+    convert::Infallible,
+    error::Error,
+    sync::{Mutex, MutexGuard},
+};
+
+use futures::FutureExt;
+use rollcall_core::{
+    InstanceId, Observation, Record, Span, Time,
+    api::{FreshZones, RepairRefusal, RepairReply, RepairRequest},
+    repair::{Attempt, Books, Budget, Sweeps, Target, Termination, Terminator},
+    sweep::{Shift, reader::FleetError},
+};
+
+use super::{
+    CLUSTER, Change, Cluster, MachineId, ec2,
+    machines::{Flaw, Power, ZONES, machine_named},
+    stack::parse,
+};
+use crate::{Reached, Sabotage};
+
+impl Cluster {
+    pub(super) fn repair(&mut self, request: &RepairRequest) -> RepairReply {
+        let policy = self.stack.policy.clone();
+        let reply = policy.answer_at_once(CLUSTER, request).unwrap_or_else(|| {
+            let (aws, id) = (&Aws(Mutex::new(self)), &parse(&request.id));
+            let attempt = Attempt {
+                books: aws,
+                ec2: aws,
+                policy: &policy,
+                reads_shifts: true,
+                cluster: CLUSTER,
+                id,
+                caller: None,
+                request,
+            };
+            let Ok(reply) = attempt.run().now_or_never().expect("nothing here waits");
+            reply
+        });
+        match reply.refused {
+            Some(RepairRefusal::OverBudget) => self.coverage.count(Reached::RepairOverBudget),
+            Some(_) => self.coverage.count(Reached::RepairRefusedByGuard),
+            None => {}
+        }
+        reply
+    }
+
+    pub(super) fn ask_repair_by_hand(&mut self, id: MachineId) {
+        self.repair(&RepairRequest::new(self.machines[id].id.as_str()));
+    }
+
+    /// The machines that the stack has terminated.
+    pub fn repaired(&self) -> Vec<MachineId> {
+        self.stack.terminations.iter().map(|&(_, id)| id).collect()
+    }
+
+    fn target(&self, id: MachineId) -> Target {
+        let machine = &self.machines[id];
+        let mut target = Target {
+            suspended: Vec::from_iter((machine.traits.flaw == Some(Flaw::GroupSuspended)).then(|| "Launch".to_owned())),
+            launched_at: Some(machine.launched_at),
+            zone: Some(ZONES[machine.traits.zone].to_owned()),
+            zone_id: Some(ec2::zone_id(machine.traits.zone)),
+            ..Target::new(machine.power.state(), machine.tags())
+        };
+        match self.sabotage {
+            Some(Sabotage::ClaimOwnership) => target.owner = Some(CLUSTER.to_owned()),
+            Some(Sabotage::ClaimReplacements) => target.has_replacement = true,
+            Some(Sabotage::HideSuspensions) => target.suspended.clear(),
+            Some(Sabotage::BackdateLaunches) => target.launched_at = Some(self.now - Span::hours(1)),
+            Some(Sabotage::HideStops) if machine.power == Power::Stopped => target.state = Power::Running.state(),
+            _ => {}
+        }
+        target
+    }
+}
+
+struct Aws<'a>(Mutex<&'a mut Cluster>);
+
+impl<'a> Aws<'a> {
+    fn cluster(&self) -> MutexGuard<'_, &'a mut Cluster> {
+        self.0.lock().expect("nothing panics while holding the cluster")
+    }
+}
+
+impl Books for Aws<'_> {
+    type Error = Infallible;
+
+    fn now(&self) -> Time {
+        self.cluster().now
+    }
+
+    async fn record(&self, id: &InstanceId) -> Result<Option<Record>, Infallible> {
+        Ok(self.cluster().stack.table.get(id).map(|stored| stored.entry.record.clone()))
+    }
+
+    async fn sweeps(&self) -> Result<Sweeps, Infallible> {
+        let cluster = self.cluster();
+        let mut freshness = cluster.freshness();
+        freshness.stale &= !cluster.is_sabotaged(Sabotage::RepairWhileStale);
+        let is_breaker_open =
+            !cluster.stack.ledger.breaker.is_empty() && !cluster.is_sabotaged(Sabotage::RepairPastBreaker);
+        Ok(Sweeps { freshness, fresh_zones: FreshZones::default(), is_breaker_open })
+    }
+
+    async fn budget(&self, _: &str) -> Result<Budget, Infallible> {
+        Ok(self.cluster().stack.budget.clone())
+    }
+
+    async fn change_budget<T>(&self, _: &str, change: impl Fn(&mut Budget) -> T) -> Result<T, Infallible> {
+        let is_forgotten = self.cluster().is_sabotaged(Sabotage::ForgetBudget);
+        let mut budget = if is_forgotten { Budget::default() } else { self.cluster().stack.budget.clone() };
+        let outcome = change(&mut budget);
+        self.cluster().stack.budget = budget;
+        Ok(outcome)
+    }
+
+    async fn merge(&self, id: &InstanceId, observation: Observation) -> Result<(), Infallible> {
+        let now = self.now();
+        self.cluster().stack.write(id, &[observation.into()], now);
+        Ok(())
+    }
+
+    fn log(&self, id: &InstanceId, what: &str, cause: &(dyn Error + 'static)) {
+        panic!("no call fails here, yet {id}: {what}: {cause}");
+    }
+}
+
+impl Terminator for Aws<'_> {
+    async fn describe(&self, id: &InstanceId) -> Result<Option<Target>, FleetError> {
+        let (cluster, id) = (self.cluster(), machine_named(id.as_str()));
+        Ok(cluster.is_listed(&cluster.machines[id]).then(|| cluster.target(id)))
+    }
+
+    async fn active_shifts(&self) -> Result<Vec<Shift>, FleetError> {
+        let cluster = self.cluster();
+        Ok(if cluster.is_sabotaged(Sabotage::RepairInShifts) { Vec::new() } else { cluster.shifts() })
+    }
+
+    async fn terminate(&self, id: &InstanceId, dry_run: bool) -> Termination {
+        let (mut cluster, id) = (self.cluster(), machine_named(id.as_str()));
+        if cluster.machines[id].traits.flaw == Some(Flaw::Protected) {
+            return Termination::Protected;
+        }
+        if !dry_run {
+            let now = cluster.now;
+            cluster.stack.terminations.push((now, id));
+            cluster.check_termination(id);
+            cluster.coverage.count(Reached::MachineRepaired);
+            cluster.change(id, Change::ShutDown);
+            cluster.schedule(Span::seconds(5), id, Change::Terminate);
+        }
+        Termination::Accepted
+    }
+}
