@@ -9,6 +9,7 @@ from harness.control_plane import ATTACHMENTS, PODS, control_plane
 from harness.machines import DRIVER, Machines, new_instance, provider_id
 from harness.processes import until
 from harness.rollcall import Release, Rollcall, ScriptedAws
+from targets import judge
 
 NODES = 300
 TARGET_SECONDS = 90
@@ -45,7 +46,7 @@ def main(folder: Path) -> None:
     print(
         f"{NODES} Nodes die at once: the last pod is freed after {seconds:.0f} s, with {stuck} volumes still attached"
     )
-    print(f"  target, under {TARGET_SECONDS} s: {'met' if seconds < TARGET_SECONDS else 'MISSED'}")
+    judge({f"under {TARGET_SECONDS} s": seconds < TARGET_SECONDS})
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from pathlib import Path
 from harness.control_plane import NODES, control_plane
 from harness.machines import Machines, new_instance, provider_id, timestamp
 from harness.rollcall import Release, Rollcall, ScriptedAws
+from targets import judge
 
 SECONDS = 60
 # A kubelet with nothing to say still writes its Node's status this often.
@@ -64,8 +65,9 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         (small_memory, small_cpu), (memory, cpu) = measure(Path(scratch), [500, 5000])
     ratios = memory / small_memory, cpu / small_cpu
-    for target, is_met in [
-        ("under 100 MB and 2% of a core", memory < 100 and cpu < 2),
-        (f"at most 11 times the cost of 500 ({ratios[0]:.1f}, {ratios[1]:.1f})", max(ratios) <= 11),
-    ]:
-        print(f"  target, {target}: {'met' if is_met else 'MISSED'}")
+    judge(
+        {
+            "under 45 MB and 1.5% of a core": memory < 45 and cpu < 1.5,
+            f"at most 11 times the cost of 500 ({ratios[0]:.1f}, {ratios[1]:.1f})": max(ratios) <= 11,
+        }
+    )

@@ -7,22 +7,26 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.cloud_controller import CloudController
-from harness.control_plane import control_plane
+from harness.control_plane import NODES, PODS, control_plane
 from harness.machines import Machines, new_instance, provider_id, timestamp
+from harness.processes import until
 from harness.rollcall import CLUSTER, Release, Rollcall, ScriptedAws
+from targets import judge
 
 PATIENCE = 540
 # Status checks run each minute.
 CHECK_FAILS_AFTER = 60
 # So that the silent Nodes stay under a fifth of the cluster, as repair requires.
 BYSTANDERS = 100
+KARPENTER = "karpenter.sh/termination"
+DISRUPTED = {"key": "karpenter.sh/disrupted", "effect": "NoSchedule"}
 LEVELS = "fencing.enabled=true,fencing.stopped=true,repair.enabled=true"
 
 
 @dataclass
 class Death:
     kind: str
-    """`terminated`, `stopped`, `impaired` or `hung`."""
+    """`terminated`, `deleted` by Karpenter first, `stopped`, `impaired` or `hung`."""
     shutdown: int = 0
     is_stock: bool = False
     name: str = ""
@@ -35,10 +39,11 @@ class Death:
 # Each row with its number of Nodes, and its target in seconds. One more Node in each is left to Kubernetes.
 ROWS = [
     *((f"terminated after {seconds} s of shutting down", "terminated", seconds, 3, 5) for seconds in [30, 60, 90]),
-    ("terminated with no warning", "terminated", 0, 5, 25),
+    *((f"the same after {seconds} s, its Node deleted by Karpenter", "deleted", seconds, 3, 5) for seconds in [30, 70]),
+    ("terminated with no warning", "terminated", 0, 5, 30),
     ("stopped", "stopped", 0, 5, 30),
-    ("hung, with a failed status check", "impaired", 0, 2, 150),
-    ("hung, with every check passing", "hung", 0, 2, 270),
+    ("hung, with a failed status check", "impaired", 0, 3, 30),
+    ("hung, with every check passing", "hung", 0, 3, 195),
 ]
 
 
@@ -62,15 +67,26 @@ class Timeline:
         """EC2 takes no time to stop or terminate, unless the row says so."""
         time.sleep(delay)
         death.began = self.machines.silence(death.name)
+        kubernetes, node = self.machines.kubernetes, f"{NODES}/{death.name}"
+        if death.kind == "deleted":
+            # Karpenter hears the same event as Rollcall, and has no poll to wait for.
+            kubernetes.patch(node, {"metadata": {"finalizers": [KARPENTER]}, "spec": {"taints": [DISRUPTED]}})
+            kubernetes.delete(node)
+            kubernetes.call("DELETE", f"{PODS}/{death.name}-0")
         if death.shutdown:
             self.announce(death, "shutting-down")
             time.sleep(death.shutdown)
             death.began = time.monotonic()
+        if death.kind == "deleted":
+            kubernetes.patch(node, {"metadata": {"finalizers": None}})
+            return self.announce(death, "terminated")
         if death.kind in ("terminated", "stopped"):
             return self.announce(death, death.kind)
         if death.kind == "impaired":
             time.sleep(CHECK_FAILS_AFTER)
             self.put(death, failed_checks=["system"])
+            until(lambda: self.rollcall.answer(death.instance)["failed_checks"], pause=0.2)
+            death.began = time.monotonic()
         if death.is_stock:
             return
         while death.instance not in self.aws.terminations():
@@ -97,7 +113,7 @@ def measure(folder: Path, deaths: list[Death]) -> None:
             machines.run_database(death.name)
             healthy[f"{death.name}-spare"] = death.name
         for name, runs in healthy.items():
-            aws.put(instance := new_instance())
+            aws.put(instance := new_instance(), group="workers")
             machines.join(name, provider_id(instance), labels={"runs": runs})
         rollcall.sweep()
         for replica in [release.start(), release.start()]:
@@ -119,12 +135,15 @@ def measure(folder: Path, deaths: list[Death]) -> None:
 def main(folder: Path) -> None:
     rows = [[Death(kind, shutdown, is_stock=n == 0) for n in range(count + 1)] for _, kind, shutdown, count, _ in ROWS]
     measure(folder, [death for row in rows for death in row])
-    print("Seconds until the volume is attached on another Node, from `terminated` or else from the last heartbeat")
+    print("Seconds until the volume is attached on another Node,")
+    print("from `terminated`, the sweep that sees a failed check, or else the last heartbeat")
+    targets = {}
     for (title, *_, target), (stock, *own) in zip(ROWS, rows, strict=True):
         seconds = sorted(death.seconds or float("inf") for death in own)
         beside = f"{stock.seconds:.0f}" if stock.seconds else f"not in {time.monotonic() - stock.began:.0f}"
         print(f"{title}: {seconds[0]:.1f} to {seconds[-1]:.1f} in {len(own)}; stock {beside}")
-        print(f"  target, under {target} s: {'met' if seconds[-1] < target else 'MISSED'}")
+        targets[f"{title}, under {target} s"] = seconds[-1] < target
+    judge(targets)
 
 
 if __name__ == "__main__":

@@ -141,7 +141,7 @@ type Answer struct {
 
 	// FailedChecks names the failing ones of "system", "instance" and "ebs". It is nil while they are not known.
 	FailedChecks []string `json:"failed_checks"`
-	// Hibernation is whether the instance is set up to hibernate.
+	// Hibernation is whether a stop may be a hibernation.
 	Hibernation Truth `json:"hibernation"`
 	// StateReason is EC2's own code for its stop or its termination.
 	StateReason string `json:"state_reason"`
@@ -150,6 +150,8 @@ type Answer struct {
 	// NodeName comes from a [Note].
 	NodeName    string `json:"node_name"`
 	IPv6Address string `json:"ipv6_address"`
+	// TerminatedAgainAt is when EC2 last said "terminated", if that was minutes after GoneAt.
+	TerminatedAgainAt time.Time `json:"terminated_again_at,omitzero"`
 }
 
 // unshare gives the answer slices of its own, which a caller may change.

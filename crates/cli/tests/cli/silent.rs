@@ -55,6 +55,15 @@ async fn why_and_ghosts_tell_each_kind_of_silence_and_what_to_do() {
 }
 
 #[tokio::test]
+async fn a_kubelet_that_says_it_is_not_ready_is_quoted_and_not_called_hung() {
+    let world = World::swept(1).await;
+    let mut unwell = node("unwell", Some(0), false);
+    unwell["status"]["conditions"] = json!([{"type": "Ready", "status": "False", "message": "PLEG is not healthy"}]);
+    let found = json_in(&ghosts(&world, " --json", &[unwell]).await);
+    assert!(found["not_ready"][0]["explanation"].as_str().unwrap().contains("says: PLEG is not healthy"), "{found}");
+}
+
+#[tokio::test]
 async fn when_ec2_fails_for_one_zone_each_command_names_it_and_the_age_of_what_is_known() {
     let world = World::swept(3).await;
     world.account().impaired.insert(0);

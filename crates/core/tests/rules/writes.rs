@@ -1,11 +1,11 @@
 //! Which observations cost a write, and the bookkeeping beside the record.
 
 use rollcall_core::{
-    Answer, Observation, Reason, Settings,
+    Answer, NoticeKind, Observation, Profile, Purchase, Reason, Settings,
     entry::{Effect, Guard, Proposal},
 };
 
-use crate::support::{Slot, absent, listed, mark, state, time};
+use crate::support::{Slot, absent, listed, mark, notice, state, time};
 
 #[test]
 fn a_read_that_changes_nothing_costs_no_write() {
@@ -83,4 +83,37 @@ fn a_tombstone_does_not_inherit_the_expiry_of_a_lapsed_mark() {
     let lapse = Observation::MarkLapsed { at: time(1000), marked_at: time(0) };
     let slot = Slot::holding([mark(0), lapse, state(600_000, "terminated")]);
     assert_eq!(slot.entry().expires_at, Some(time(600_000) + Settings::default().tombstone_ttl));
+}
+
+#[test]
+fn a_termination_counts_as_said_again_only_minutes_after_the_first() {
+    for (again, expected) in [
+        (state(30, "terminated"), None),
+        (listed(60, "terminated", "Terminated"), None),
+        (listed(600, "running", "InService"), None),
+        (state(600, "terminated"), Some(time(600))),
+        (listed(600, "terminated", "Terminated"), Some(time(540))),
+    ] {
+        let facts = Slot::holding([state(0, "terminated"), again]).entry().record.facts();
+        assert_eq!((facts.gone_at, facts.terminated_again_at), (Some(time(0)), expected));
+    }
+}
+
+#[test]
+fn a_spot_instance_may_hibernate_although_its_options_say_that_it_cannot() {
+    let stop_reason = |code: &str| Observation::StopReason { at: time(200), code: Some(code.to_owned()) };
+    for (purchase, heard, expected) in [
+        (Purchase::Spot, Some(Observation::WillHibernate { at: time(10) }), Some(true)),
+        (Purchase::Spot, Some(notice(10, NoticeKind::SpotInterruption)), Some(false)),
+        (Purchase::Spot, None, None),
+        (Purchase::Spot, Some(stop_reason("Client.UserInitiatedShutdown")), Some(false)),
+        (Purchase::OnDemand, None, Some(false)),
+        (Purchase::OnDemand, Some(stop_reason("Client.UserInitiatedHibernate")), Some(true)),
+    ] {
+        let profile = Profile { purchase: Some(purchase), hibernation: Some(false), ..Profile::default() };
+        let mut slot =
+            Slot::holding([Observation::Described { at: time(0), profile: profile.into() }, state(130, "stopped")]);
+        heard.iter().for_each(|heard| _ = slot.hear(heard.clone()));
+        assert_eq!(slot.entry().record.facts().hibernation, expected, "{purchase:?}, {heard:?}");
+    }
 }
