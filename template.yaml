@@ -564,17 +564,17 @@ Resources:
                 Resource: "*"
               # A template cannot put a parameter in a condition's key, so kubernetes.io/cluster/NAME cannot serve.
               - Effect: Allow
-                Action: [ec2:TerminateInstances]
+                Action: [ec2:TerminateInstances, ec2:RebootInstances]
                 Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:instance/*
                 Condition:
                   StringEquals: {"aws:ResourceTag/aws:eks:cluster-name": !Split [",", !Ref RepairClusters]}
               - Effect: Allow
-                Action: [ec2:TerminateInstances]
+                Action: [ec2:TerminateInstances, ec2:RebootInstances]
                 Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:instance/*
                 Condition:
                   StringEquals: {"aws:ResourceTag/eks:eks-cluster-name": !Split [",", !Ref RepairClusters]}
               - Effect: Allow
-                Action: [ec2:TerminateInstances]
+                Action: [ec2:TerminateInstances, ec2:RebootInstances]
                 Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:instance/*
                 Condition:
                   StringEquals: {"aws:ResourceTag/eks:cluster-name": !Split [",", !Ref RepairClusters]}
@@ -1036,7 +1036,7 @@ Resources:
                 ["...", "unknown"]]}},
             {"type": "metric", "properties": {
               "title": "Repairs", "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
-                ["Rollcall", "Repairs", "Stack", "${AWS::StackName}", "Outcome", "terminated"],
+                ["Rollcall", "Repairs", "Stack", "${AWS::StackName}", "Outcome", "terminated"], ["...", "rebooted"],
                 ["...", "refused"], ["...", "failed"]]}},
             {"type": "metric", "properties": {
               "title": "Errors", "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [

@@ -1,4 +1,4 @@
-"""The agent's memory and CPU with 500 and 5,000 Nodes of real size, while their kubelets report as usual."""
+"""The agent's memory and CPU with 500 and 5,000 Nodes of real size, each with 20 pods, while kubelets report."""
 
 import tempfile
 import time
@@ -7,10 +7,11 @@ from pathlib import Path
 
 from harness.control_plane import NODES, control_plane
 from harness.machines import Machines, new_instance, provider_id, timestamp
-from harness.rollcall import Release, Rollcall, ScriptedAws
+from harness.rollcall import CLUSTER, Release, Rollcall, ScriptedAws
 from targets import judge
 
 SECONDS = 60
+PODS_PER_NODE = 20
 # A kubelet with nothing to say still writes its Node's status this often.
 REPORT_INTERVAL = 300
 # A kubelet lists at most 50 images. With these a Node is about 13 KB.
@@ -20,6 +21,10 @@ IMAGES = [
         "sizeBytes": n,
     }
     for n in range(50)
+]
+LEVELS = "fencing.enabled=true,autoscaler.enabled=true,repair.enabled=true"
+POOLS = [
+    {"name": "all", "selector": "example.com/label-0", "conditions": [{"type": "Ready", "status": False, "for": "10m"}]}
 ]
 LABELS = {f"example.com/label-{n}": f"value-{n}" for n in range(30)}
 
@@ -31,16 +36,19 @@ def measure(folder: Path, sizes: list[int]) -> list[tuple[float, float]]:
     with (
         control_plane(folder, controllers=False) as kubernetes,
         ScriptedAws(folder) as aws,
-        Rollcall(folder, aws.url, "--no-schedule") as rollcall,
-        Release(kubernetes, rollcall.url, "fencing.enabled=true,autoscaler.enabled=true") as release,
+        Rollcall(folder, aws.url, "--no-schedule", REPAIR_CLUSTERS=CLUSTER) as rollcall,
+        Release(kubernetes, rollcall.url, LEVELS, POOLS) as release,
         ThreadPoolExecutor(4) as pool,
     ):
         machines = Machines(kubernetes)
+        kubernetes.create("/api/v1/namespaces/default/serviceaccounts", {"metadata": {"name": "default"}})
 
         def join(instance: str) -> None:
             machines.join(
                 instance, provider_id(instance), alive=False, lease=False, status={"images": IMAGES}, labels=LABELS
             )
+            for number in range(PODS_PER_NODE):
+                machines.run_pod(instance, name=f"{instance}-{number}")
 
         for size in sizes:
             added = [new_instance() for _ in range(size - len(instances))]

@@ -29,13 +29,17 @@ fencing:
   max: 10
 
 repair:
-  # Ask the stack to terminate a hung machine. It needs fencing, and this cluster in the stack's RepairClusters.
+  # Ask the stack to repair a hung machine. It needs fencing, and this cluster in the stack's RepairClusters.
   enabled: false
-  # How long its kubelet must have been silent. At least 1m.
+  # How long after its last heartbeat. At least 1m.
   after: 3m
+  # The same once a status check has failed. By default a third of that, and at least 1m.
+  afterFailedCheck: ""
+  # Rules by label, each with its own waits, actions, budget and exceptions. See docs/pools.md.
+  pools: []
 
 cleanUp:
-  # After an upgrade, a rollback or an uninstall, a Job takes off the Nodes the marks of each level that is off.
+  # After an upgrade, a rollback or an uninstall, a Job takes off the Nodes the imprint of each level that is off.
   enabled: true
 
 admissionPolicy:

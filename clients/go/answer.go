@@ -152,6 +152,8 @@ type Answer struct {
 	IPv6Address string `json:"ipv6_address"`
 	// TerminatedAgainAt is when EC2 last said "terminated", if that was minutes after GoneAt.
 	TerminatedAgainAt time.Time `json:"terminated_again_at,omitzero"`
+	// RebootedAt is when a repair last rebooted it.
+	RebootedAt time.Time `json:"rebooted_at,omitzero"`
 }
 
 // unshare gives the answer slices of its own, which a caller may change.

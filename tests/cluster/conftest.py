@@ -22,7 +22,11 @@ def machines(kubernetes):
         for found in kubernetes.items(collection):
             kubernetes.patch(f"{collection}/{found['metadata']['name']}", {"metadata": {"finalizers": None}})
     kubernetes.delete("/apis/batch/v1/namespaces/default/jobs")
-    for collection in ["/apis/apps/v1/namespaces/default/statefulsets", PODS, NODES]:
+    for collection in [
+        *(f"/apis/apps/v1/namespaces/default/{kind}" for kind in ["statefulsets", "deployments", "replicasets"]),
+        PODS,
+        NODES,
+    ]:
         kubernetes.delete(collection)
 
 
@@ -44,4 +48,6 @@ def rollcall(tmp_path, aws):
 def install(kubernetes, machines, rollcall):
     """Installs the chart with the given values."""
     with contextlib.ExitStack() as releases:
-        yield lambda values="", endpoint=rollcall.url: releases.enter_context(Release(kubernetes, endpoint, values))
+        yield lambda values="", endpoint=rollcall.url, pools=(): releases.enter_context(
+            Release(kubernetes, endpoint, values, pools)
+        )

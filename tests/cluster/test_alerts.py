@@ -16,6 +16,7 @@ ALERTS = {rule["alert"]: rule for rule in RULES["groups"][0]["rules"]}
 CASES = [
     ("RollcallContradicted", "rollcall_contradicted_nodes", {}, "0x40", "1x40"),
     ("RollcallGhostNodes", "rollcall_ghost_nodes", {}, "0x40", "1x40"),
+    ("RollcallNeedsAttention", "rollcall_needs_attention_nodes", {}, "0x40", "1x40"),
     ("RollcallStuckNodes", "rollcall_stuck_nodes", {}, "0x40", "1x40"),
     ("RollcallSilentNodes", 'rollcall_silent_nodes,state="impaired"', {}, "0x40", "1x40"),
     ("RollcallSlowShutdown", 'rollcall_silent_nodes,state="shutting_down"', {}, "0x24 1x10", "1x40"),

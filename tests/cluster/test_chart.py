@@ -77,7 +77,7 @@ def test_its_objects_are_valid_and_its_pods_are_accepted_at_the_restricted_level
         ("autoscaler.enabled=true", {"patch nodes", "list events", "watch events"}),
         (
             "fencing.enabled=true",
-            {"patch nodes", "get nodes", "delete nodes", "patch nodes/status", "list pods", "delete pods"}
+            {"patch nodes", "get nodes", "delete nodes", "patch nodes/status", "delete pods"}
             | {"create nodes", "patch pods/status"}
             | {f"{verb} volumeattachments" for verb in ["list", "watch", "delete"]},
         ),
@@ -85,7 +85,7 @@ def test_its_objects_are_valid_and_its_pods_are_accepted_at_the_restricted_level
 )
 def test_the_role_grants_only_what_is_switched_on(values, added):
     always = {"list nodes", "watch nodes", "get leases", "create events", "list persistentvolumes"}
-    always |= {"list nodeclaims", "watch nodeclaims"}
+    always |= {"list nodeclaims", "watch nodeclaims", "list pods", "list poddisruptionbudgets", "get statefulsets"}
     objects = render("rollcall", f"{REQUIRED},{values}")
     assert granted(found for found in objects if not hook(found)) == always | added
     assert granted(filter(hook, objects)) == {"list nodes", "patch nodes", "patch nodes/status"}
@@ -96,7 +96,7 @@ def test_the_role_grants_only_what_is_switched_on(values, added):
     [
         ("", []),
         ("autoscaler.enabled=true", ["--autoscaler"]),
-        (LEVELS, ["--autoscaler", "--fence", "--fence-stopped"]),
+        (LEVELS, ["--autoscaler", "--fence", "--fence-stopped", "--repair"]),
         (f"{LEVELS},replicas=0", []),
     ],
 )

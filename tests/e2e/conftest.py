@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 import tarfile
 from pathlib import Path
 
@@ -23,7 +24,12 @@ def moto(folder):
     port = free_port()
     url = f"http://127.0.0.1:{port}"
     env = environment(url, MOTO_EC2_LOAD_DEFAULT_AMIS="false")
-    with serving(["moto_server", "--host", "127.0.0.1", "--port", str(port)], port, env, folder / "moto.log"):
+    with serving(
+        [sys.executable, str(REPO / "tests/e2e/aged_moto.py"), "--host", "127.0.0.1", "--port", str(port)],
+        port,
+        env,
+        folder / "moto.log",
+    ):
         yield url
 
 

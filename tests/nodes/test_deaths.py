@@ -1,10 +1,12 @@
 """Each way that a machine dies, side by side in one cluster with every level on. There are never two writers."""
 
+import json
+import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness.control_plane import ATTACHMENTS, NODES
+from harness.control_plane import ATTACHMENTS, NODES, PODS
 from harness.machines import Machines, new_instance, provider_id, timestamp
 from harness.processes import until
 from real import images
@@ -13,7 +15,11 @@ from real.database import SPARE, Database
 REPAIR_AFTER = 120
 LEVELS = f"fencing.enabled=true,fencing.stopped=true,repair.enabled=true,repair.after={REPAIR_AFTER}s"
 # Stand-ins that never die, so that the deaths here are not an outage, in which nothing is repaired.
-BYSTANDERS = 50
+BYSTANDERS = 70
+POOLS = [
+    {"name": "rebooting", "selector": "rebooting", "actions": ["reboot", "terminate"], "escalateAfter": "90s"},
+    {"name": "draining", "selector": "draining", "conditions": [{"type": "Ready", "status": "False", "for": "1m"}]},
+]
 
 SCENARIOS = {}
 
@@ -183,6 +189,94 @@ def hibernated(cluster, machine, database):
     assert_spared(cluster, machine, database)
 
 
+def await_reboot(cluster, machine):
+    cluster.label(machine.name, "rebooting")
+    machine.freeze()
+    until(lambda: machine.instance in cluster.account.aws.reboots(), seconds=300, pause=1)
+    machine.cut_power()
+
+
+@scenario()
+def hung_with_local_data_and_rebooted(cluster, machine, database):
+    (disk := machine.disk / "nvme").mkdir()
+    (disk / "rows").write_text("kept")
+    here = [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [machine.name]}]}]
+    spec = {"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "local": {"path": str(disk)}}
+    spec["nodeAffinity"] = {"required": {"nodeSelectorTerms": here}}
+    cluster.kubernetes.create("/api/v1/persistentvolumes", {"metadata": {"name": "nvme"}, "spec": spec})
+    await_reboot(cluster, machine)
+    machine.boot()
+    time.sleep(120)
+    assert_spared(cluster, machine, database)
+    assert (disk / "rows").read_text() == "kept"
+    assert set(cluster.kubernetes.events_of(machine.name)) == {"NodeSilent", "Repairing"}
+
+
+@scenario()
+def still_hung_after_its_reboot(cluster, machine, database):
+    await_reboot(cluster, machine)
+    time.sleep(80)
+    assert machine.instance not in cluster.account.terminated
+    assert_repaired(cluster, machine, database)
+
+
+@scenario()
+def containerd_stopped(cluster, machine, database):
+    """Its containers go on writing, and its kubelet cannot stop them."""
+    cluster.label(machine.name, "draining")
+    machine.send(signal.SIGKILL, "containerd")
+    await_event(cluster, machine, "Draining")
+    until(lambda: "deletionTimestamp" in cluster.kubernetes.get(database.pod)["metadata"])
+    database.await_writes()
+    assert_repaired(cluster, machine, database)
+
+
+@scenario()
+def two_of_three_replicas_partitioned(cluster, machine, database):
+    kubernetes, machines = cluster.kubernetes, {machine.name: machine}
+    machines |= {name: cluster.add(name, group="workers") for name in ["quorum-b", "quorum-c"]}
+    for name in machines:
+        cluster.label(name, "quorum")
+    labels, probe = {"app": "quorum"}, {"exec": {"command": ["busybox", "true"]}, "initialDelaySeconds": 15}
+    container = {
+        "name": "member",
+        "image": images.BUSYBOX,
+        "command": ["busybox", "sleep", "9999"],
+        "readinessProbe": probe,
+    }
+    apart = {
+        "topologyKey": "kubernetes.io/hostname",
+        "maxSkew": 1,
+        "whenUnsatisfiable": "DoNotSchedule",
+        "nodeTaintsPolicy": "Honor",
+    }
+    pod = {"nodeSelector": {"quorum": "here"}, "containers": [container]}
+    pod["topologySpreadConstraints"] = [apart | {"labelSelector": {"matchLabels": labels}}]
+    spec = {
+        "replicas": 3,
+        "selector": {"matchLabels": labels},
+        "template": {"metadata": {"labels": labels}, "spec": pod},
+    }
+    kubernetes.create("/apis/apps/v1/namespaces/default/statefulsets", {"metadata": {"name": "quorum"}, "spec": spec})
+
+    def ready_on(ordinal):
+        found = kubernetes.get(f"{PODS}/quorum-{ordinal}") or {"status": {}}
+        is_ready = any((it["type"], it["status"]) == ("Ready", "True") for it in found["status"].get("conditions", []))
+        return is_ready and found["spec"]["nodeName"]
+
+    first, second, _ = [machines[until(lambda n=n: ready_on(n))] for n in range(3)]
+    cluster.account.sweep()
+    second.set_cable(False)
+    first.set_cable(False)
+    until(lambda: second.instance in cluster.account.terminated, seconds=420)
+    assert first.instance in cluster.account.terminated
+    assert ready_on(0) not in (False, first.name)
+    assert kubernetes.events_of(second.name)["NotRepaired"].startswith("workload_busy: ")
+    until(lambda: ready_on(1) not in (False, second.name))
+    database.await_writes()
+    assert database.writers() in ([machine.name], [machine.name, SPARE])
+
+
 @pytest.fixture(scope="module")
 def outcomes(cluster):
     def prepare(name):
@@ -199,7 +293,9 @@ def outcomes(cluster):
         cluster.account.sweep()
         apart = "topologySpreadConstraints[0]"
         spread = f"{apart}.topologyKey=kubernetes.io/hostname,{apart}.maxSkew=1,{apart}.whenUnsatisfiable=DoNotSchedule"
-        cluster.install(f"{LEVELS},admissionPolicy.enabled=true,{spread}", "--wait")
+        cluster.install(
+            f"{LEVELS},admissionPolicy.enabled=true,{spread}", "--wait", f"--set-json=repair.pools={json.dumps(POOLS)}"
+        )
         yield {name: pool.submit(SCENARIOS[name][0], cluster, *prepared[name]) for name in SCENARIOS}
 
 

@@ -13,12 +13,14 @@ mod memory;
 mod network;
 mod notes;
 mod pruning;
+mod reboots;
 mod repairs;
 mod replies;
 mod reported;
 mod sweeps;
 mod template;
 mod times;
+mod turns;
 
 use std::path::PathBuf;
 

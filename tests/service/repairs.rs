@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 
 use crate::{PRESENT, each, format::raw, replies::inject};
 
-const ROUTE: &str = "/v1/clusters/prod/repairs";
-const DONE: &str = "terminated";
+pub const ROUTE: &str = "/v1/clusters/prod/repairs";
+pub const DONE: &str = "terminated";
 
 /// Instances `0..count` are an hour old, in a group, and swept.
 pub async fn repairable(count: usize) -> World {
@@ -26,14 +26,20 @@ pub async fn repairable(count: usize) -> World {
 }
 
 /// The refusal, or [`DONE`].
-async fn outcome(world: &World, request: &Value) -> String {
+pub async fn outcome(world: &World, request: &Value) -> String {
     let (status, reply) = world.post(ROUTE, request).await;
-    assert_eq!((status, reply["terminated"] == true), (200, reply["refused"].is_null()), "{reply}");
+    let done = if request["action"] == "reboot" { "rebooted" } else { "terminated" };
+    let is_done = reply["refused"].is_null() && request["reserve"].is_null();
+    assert_eq!((status, reply[done] == true), (200, is_done), "{reply}");
     reply["refused"].as_str().unwrap_or(DONE).to_owned()
 }
 
 pub async fn ask(world: &World, n: usize) -> String {
     outcome(world, &json!({"id": id(n), "why": "silent for 3m"})).await
+}
+
+pub async fn reboot(world: &World, n: usize) -> String {
+    outcome(world, &json!({"id": id(n), "action": "reboot"})).await
 }
 
 async fn rehearse(world: &World, n: usize) -> String {
@@ -44,7 +50,7 @@ fn terminated(world: &World) -> Vec<String> {
     world.account().terminations.iter().map(|call| call.id.clone()).collect()
 }
 
-async fn history(world: &World, n: usize) -> Value {
+pub async fn history(world: &World, n: usize) -> Value {
     world.get(&format!("/v1/instances/{}/history", id(n))).await.1["history"].take()
 }
 
@@ -79,7 +85,8 @@ async fn what_ec2_says_just_then_can_refuse_although_the_table_would_allow() {
         account.suspended.insert("workers".to_owned(), vec!["AZRebalance".to_owned(), process.to_owned()]);
     }
     type Change = fn(&mut Account);
-    let cases: [(&str, Change); 19] = [
+    let cases: [(&str, Change); 20] = [
+        ("managed", |account| account.instance(0).is_managed = true),
         ("suspended", |account| suspend(account, "Launch")),
         ("suspended", |account| suspend(account, "Terminate")),
         ("suspended", |account| suspend(account, "HealthCheck")),

@@ -141,6 +141,7 @@ async fn the_metrics_that_alarms_and_the_dashboard_name_are_those_emitted() {
         .insert("TerminateInstances".to_owned(), fleet::Fault::Fail("UnauthorizedOperation".to_owned()));
     repairs::ask(&world, 0).await;
     world.account().faults.clear();
+    repairs::reboot(&world, 0).await;
     for n in [0, 99] {
         repairs::ask(&world, n).await;
     }
@@ -196,6 +197,7 @@ async fn the_repair_role_allows_exactly_the_calls_that_a_repair_makes() {
     let world = repairs::repairable(1).await;
     world.account().calls.clear();
     world.table.take_calls();
+    repairs::reboot(&world, 0).await;
     repairs::ask(&world, 0).await;
     assert_eq!(world.account().calls.keys().cloned().collect::<BTreeSet<_>>(), calls_allowed_to("RepairRole"));
     assert!(world.table.take_calls().iter().all(|call| call.operation != "Query"));

@@ -7,7 +7,7 @@ use rollcall_agent::replica::{
 };
 use rollcall_client::Client;
 use rollcall_core::{Span, Time, Uptime, node::NodeSummary};
-use rollcall_recovery::{Call, Failure, Lease, Levels, Node, Now, Outcome, Policy, Readiness};
+use rollcall_recovery::{Call, Failure, Lease, Levels, Node, Now, Outcome, Policy, Pools, Readiness};
 use rollcall_testkit::{World, id};
 use serde_json::json;
 
@@ -34,7 +34,7 @@ impl<'a> Agent<'a> {
             policy: Policy {
                 levels: Levels { autoscaler: true, fence: true, ..Levels::default() },
                 max_fencing: 10,
-                repair_after: Span::minutes(3),
+                pools: Pools::none(Span::minutes(3)),
             },
             autoscaler_namespace: String::new(),
         };
@@ -131,7 +131,7 @@ impl<'a> Agent<'a> {
             Call::ReadNode => return Ok(Reply::Outcome(Outcome::Node(current.map(Box::new)))),
             Call::ListPods => return Ok(Reply::Outcome(Outcome::Pods(Vec::new()))),
             Call::Patch(_, imprint) => {
-                current.map(|node| Node { is_unschedulable: imprint.has_cordon(), imprint, ..node })
+                current.map(|node| Node { is_unschedulable: imprint.has_cordon, imprint, ..node })
             }
             Call::DeleteNode => current.map(|node| Node { deletion_began: Some(self.world.now()), ..node }),
             _ => return Ok(Reply::Outcome(Outcome::Done)),

@@ -15,6 +15,13 @@ groups:
         annotations:
           summary: Nodes have outlived their instances.
           description: Check that fencing is on and has places free, and read the Nodes' Events.
+      - alert: RollcallNeedsAttention
+        expr: max by (cluster) (rollcall_needs_attention_nodes) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: A Node in trouble will not be repaired without a person.
+          description: Its NeedsAttention Event says why.
       - alert: RollcallStuckNodes
         expr: max by (cluster) (rollcall_stuck_nodes) > 0
         for: 5m

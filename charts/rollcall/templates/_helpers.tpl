@@ -28,12 +28,13 @@ labels:
   {{- include "rollcall.labels" . | nindent 2 }}
 {{- end }}
 
-{{/* The flags of the levels that leave marks on Nodes, as a list. */}}
+{{/* The flags of the levels that leave an imprint on Nodes, as a list. */}}
 {{- define "rollcall.levels" -}}
 {{- $flags := list }}
 {{- if .Values.autoscaler.enabled }}{{ $flags = append $flags "--autoscaler" }}{{ end }}
 {{- if .Values.fencing.enabled }}{{ $flags = append $flags "--fence" }}{{ end }}
 {{- if .Values.fencing.stopped }}{{ $flags = append $flags "--fence-stopped" }}{{ end }}
+{{- if (.Values.repair).enabled }}{{ $flags = append $flags "--repair" }}{{ end }}
 {{- toJson $flags }}
 {{- end }}
 

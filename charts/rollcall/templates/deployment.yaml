@@ -27,7 +27,9 @@ spec:
     metadata:
       labels:
         {{- include "rollcall.podLabels" . | nindent 8 }}
-      {{- with .Values.podAnnotations }}
+      {{- /* The agent reads its pools once, so a new list must roll the pods. */}}
+      {{- $checksum := empty $repair.pools | ternary dict (dict "rollcall/pools-checksum" (toJson $repair.pools | sha256sum)) }}
+      {{- with merge $checksum (.Values.podAnnotations | default dict) }}
       annotations:
         {{- toYaml . | nindent 8 }}
       {{- end }}
@@ -36,6 +38,10 @@ spec:
       {{- include "rollcall.pod" . | nindent 6 }}
       {{- with .Values.affinity }}
       affinity: {{ toJson . }}
+      {{- end }}
+      {{- if $repair.pools }}
+      volumes:
+        - {name: pools, configMap: {name: {{ printf "%s-pools" (include "rollcall.name" .) | quote }}}}
       {{- end }}
       topologySpreadConstraints:
         {{- /* By default a replica must still start while a zone is down. */}}
@@ -65,10 +71,16 @@ spec:
             {{- if .Values.fencing.unlisted }}
             - --fence-unlisted
             {{- end }}
-            {{- if $repair.enabled }}
-            - --repair
+            {{- /* An observer needs these too, to say what repair would do. */}}
             - --repair-after={{ $repair.after | default "3m" }}
+            {{- with $repair.afterFailedCheck }}
+            - --repair-after-failed-check={{ . }}
             {{- end }}
+          {{- if $repair.pools }}
+            - --repair-pools=/etc/rollcall/pools.json
+          volumeMounts:
+            - {name: pools, mountPath: /etc/rollcall, readOnly: true}
+          {{- end }}
           ports:
             - {name: metrics, containerPort: 8080}
           livenessProbe:

@@ -13,8 +13,15 @@ metadata:
 {{- end }}
 
 {{- $rules := list "/nodes list watch" "/persistentvolumes list" "karpenter.sh/nodeclaims list watch" }}
+{{- $rules = concat $rules (list "/pods list" "policy/poddisruptionbudgets list" "apps/statefulsets get") }}
+{{- if (.Values.repair).enabled }}
+{{- $rules = append $rules "apps/deployments get" }}
+{{- if contains "\"conditions\":[{" (toJson .Values.repair.pools) }}
+{{- $rules = append $rules "/pods/eviction create" }}
+{{- end }}
+{{- end }}
 {{- if .Values.fencing.enabled }}
-{{- $rules = concat $rules (list "/nodes get create patch delete" "/nodes/status patch" "/pods list delete" "/pods/status patch" "/events create") }}
+{{- $rules = concat $rules (list "/nodes get create patch delete" "/nodes/status patch" "/pods delete" "/pods/status patch" "/events create") }}
 {{- $rules = append $rules "storage.k8s.io/volumeattachments list watch delete" }}
 {{- else if .Values.autoscaler.enabled }}
 {{- $rules = append $rules "/nodes patch" }}

@@ -90,6 +90,9 @@ pub struct Facts {
     /// When EC2 last said `terminated`, if that was minutes after `gone_at`. It matters only if `gone_at` was wrong.
     #[schema(required)]
     pub terminated_again_at: Option<Time>,
+    /// When a repair last rebooted it.
+    #[schema(required)]
+    pub rebooted_at: Option<Time>,
 }
 
 impl Facts {
@@ -190,6 +193,7 @@ impl Record {
             node_name: self.node_name().map(str::to_owned),
             ipv6_address: profile.ipv6_address.clone(),
             terminated_again_at: self.terminated_again_at(),
+            rebooted_at: self.rebooted_at(),
         }
     }
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub use crate::source::Source;
-use crate::{Cause, Clue, Facts, Movement, Observation, Stage, Time, check};
+use crate::{Cause, Clue, Facts, Movement, Observation, Stage, Time, api::RepairAction, check};
 
 const NOTE: &str = "note";
 const REPAIR: &str = "repair";
@@ -22,7 +22,9 @@ impl Source {
             | O::WillHibernate { .. }
             | O::NoticeEnded { .. }
             | O::TerminateCall { .. } => Self::Event,
-            O::Mark { .. } | O::LateMark { .. } | O::Noted { .. } | O::RepairAsked { .. } => Self::Mark,
+            O::Mark { .. } | O::LateMark { .. } | O::Noted { .. } | O::RepairAsked { .. } | O::Rebooted { .. } => {
+                Self::Mark
+            }
             O::Explained(clue) => clue.source,
             O::Listed { .. }
             | O::Described { .. }
@@ -56,7 +58,7 @@ impl Moment {
     /// An event's line depends on the event alone, so that a duplicate gives the same line.
     /// A profile has no line, nor has a clue that only restates its event's.
     pub(crate) fn new(observation: &Observation, before: &Facts, after: &Facts) -> Option<Self> {
-        let (mut author, mut stated_cause) = (None, None);
+        let (mut at, mut author, mut stated_cause) = (observation.at(), None, None);
         let what = match observation {
             Observation::State { state, .. } => format!("EC2 state {state}"),
             Observation::Group { group, movement, cause, .. } => {
@@ -69,6 +71,8 @@ impl Moment {
             Observation::Explained(Clue { source: Source::Sweep, cause: Some(cause), .. }) => {
                 format!("EC2 gave the cause as {cause}")
             }
+            // Its request has a line.
+            Observation::Explained(Clue { cause: Some(Cause::Repair), .. }) => return None,
             Observation::Explained(Clue { source, caller: Some(caller), .. }) => {
                 author = Some(caller.clone());
                 if *source == Source::Mark { "mark signed" } else { "call signed" }.to_owned()
@@ -95,18 +99,30 @@ impl Moment {
             Observation::Noted { node_name, cause: Some(cause), .. } => {
                 format!("{NOTE}: Node {node_name:?} is leaving, for {cause}")
             }
-            Observation::RepairAsked { by, why, refused, .. } => {
+            Observation::RepairAsked { by, why, action, is_reservation, refused, .. } => {
                 (author, stated_cause) = (by.clone(), why.clone());
-                refused
-                    .map_or(format!("{REPAIR} asked for"), |refusal| format!("{REPAIR} refused ({refusal}), asked for"))
+                // EC2 drops the fraction from its dates, and its `shutting-down` must not come before its cause.
+                at = Time::from_millis(at.millis() / 1000 * 1000);
+                let how = if *action == RepairAction::Reboot { " by reboot" } else { "" };
+                match refused {
+                    Some(refusal) => format!("{REPAIR}{how} refused ({refusal}), asked for"),
+                    None if *is_reservation => format!("{REPAIR}{how} reserved"),
+                    None => format!("{REPAIR}{how} asked for"),
+                }
             }
+            Observation::Rebooted { .. } => format!("{REPAIR}: EC2 accepted the reboot"),
             Observation::Listed { .. } => describe_read(before, after),
             Observation::Missing { .. } => "missing from EC2; absence clock started".to_owned(),
             Observation::Held { .. } => "held by a zonal shift or a failed read; absence clock stopped".to_owned(),
             Observation::Absent { .. } => "proved absent".to_owned(),
             Observation::MarkLapsed { .. } => "mark lapsed; AWS never reported this instance".to_owned(),
         };
-        Some(Self { at: observation.at(), source: Source::of(observation), what, by: author, cause: stated_cause })
+        Some(Self { at, source: Source::of(observation), what, by: author, cause: stated_cause })
+    }
+
+    /// Its source for people. The API's list of sources is closed, so there a cluster's repairs and notes are marks.
+    pub fn origin(&self) -> &str {
+        RATIONED.iter().map(|&(word, _)| word).find(|word| self.what.starts_with(word)).unwrap_or(self.source.as_str())
     }
 }
 

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Cause, Check, Clue, Lifecycle, NoticeKind, Profile, State, Time, repair::RepairRefusal};
+use crate::{
+    Cause, Check, Clue, Lifecycle, NoticeKind, Profile, State, Time, api::RepairAction, repair::RepairRefusal,
+};
 
 /// One thing learned about one instance, from an event, a mark or a sweep.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -48,8 +50,17 @@ pub enum Observation {
     EndReason { at: Time, code: String },
     /// A cluster said what its Node is called, and perhaps why Karpenter is removing it.
     Noted { at: Time, node_name: String, cause: Option<Cause> },
-    /// A cluster asked for its termination. This goes in the history only.
-    RepairAsked { at: Time, by: Option<String>, why: Option<String>, refused: Option<RepairRefusal> },
+    /// A cluster asked for its repair. This goes in the history only.
+    RepairAsked {
+        at: Time,
+        by: Option<String>,
+        why: Option<String>,
+        action: RepairAction,
+        is_reservation: bool,
+        refused: Option<RepairRefusal>,
+    },
+    /// EC2 accepted a repair's call to reboot it.
+    Rebooted { at: Time },
 }
 
 impl Observation {
@@ -74,6 +85,7 @@ impl Observation {
             | Self::EndReason { at, .. }
             | Self::Noted { at, .. }
             | Self::RepairAsked { at, .. }
+            | Self::Rebooted { at }
             | Self::MarkLapsed { at, .. } => at,
         }
     }

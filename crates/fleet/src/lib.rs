@@ -7,9 +7,9 @@ mod calls;
 mod groups;
 mod instances;
 mod network;
+mod repair;
 mod shifts;
 mod slim;
-mod terminate;
 
 use std::time::Duration;
 

@@ -13,11 +13,12 @@ use crate::{
     fence::Fencing,
     imprint::Contents,
     node::Readiness,
-    pod::Pod,
-    report::{Reason, Report},
+    objection::Suspect,
+    pod::{Owner, Pod},
+    report::{Plan, Reason, Report},
     request::Failure,
     view::View,
-    wait::{Awaited, Wait},
+    wait::Awaited,
 };
 
 /// The API server takes 1,024 characters.
@@ -37,7 +38,8 @@ pub struct Event {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Subject {
     Node { name: String, uid: String },
-    Pod(Pod),
+    Pod(Box<Pod>),
+    Workload(Owner),
 }
 
 /// What tells apart the Events of one Node. Both replicas come to the same.
@@ -55,10 +57,13 @@ impl Report<'_> {
             Self::Notice(notice) => (Reason::InstanceNotice, notice.kind.label()),
             Self::Gone => (Reason::InstanceGone, view.cause.map_or("", Cause::label)),
             Self::Suspect(kind) => (Reason::InstanceSuspect, kind.label()),
-            Self::Unhealthy => (Reason::NodeUnhealthy, ""),
+            Self::Unhealthy | Self::Ailing(_) => (Reason::NodeUnhealthy, ""),
+            Self::Draining => (Reason::Draining, ""),
+            Self::Culprits(_) => (Reason::SuspectWorkload, ""),
+            Self::Hopeless(awaited) => (Reason::NeedsAttention, awaited.name()),
             Self::Silent { is_zone_in_trouble: true, .. } => (Reason::NodeSilent, "zone"),
             Self::Silent { ref silence, .. } => (Reason::NodeSilent, silence.kind.label()),
-            Self::Repairing(_) => (Reason::Repairing, ""),
+            Self::Repairing(reply) => (Reason::Repairing, if reply.rebooted { "reboot" } else { "" }),
             Self::Fencing { .. } => (Reason::Fencing, ""),
             Self::Fenced { .. } => (Reason::Fenced, ""),
             Self::Awaiting(reason, awaited) => (reason, awaited.name()),
@@ -67,7 +72,13 @@ impl Report<'_> {
         };
         let occasion = match self {
             Self::Notice(notice) => Some(notice.at),
-            Self::Unhealthy | Self::Awaiting(Reason::NotRepaired, _) => view.node.machine.not_ready_since,
+            Self::Unhealthy
+            | Self::Ailing(_)
+            | Self::Culprits(_)
+            | Self::Hopeless(_)
+            | Self::Awaiting(Reason::NotRepaired | Reason::WouldRepair, _) => view.node.troubled_since(),
+            Self::Draining => view.node.imprint.draining_since,
+            Self::Repairing(reply) if reply.rebooted => view.facts().and_then(|facts| facts.rebooted_at),
             Self::Suspect(_)
             | Self::Stuck(_)
             | Self::Failing(..)
@@ -93,6 +104,16 @@ impl Report<'_> {
         news.event(&uid.clone(), Subject::Node { name, uid }, is_warning, &self.in_words(view))
     }
 
+    /// The same news for the owners of the workloads that it names.
+    pub fn workload_events(&self, view: &View<'_>) -> impl Iterator<Item = Event> {
+        let (news, node) = (self.news(view), view.node);
+        let suspects = if let Self::Culprits(suspects) = self { *suspects } else { &[] };
+        suspects.iter().zip(1..).map(move |(suspect, number)| {
+            let text = format!("{} The last is {}, which is not being repaired.", suspect.in_words(), node.name());
+            news.event(&format!("{}.{number}", node.uid), Subject::Workload(suspect.owner.clone()), true, &text)
+        })
+    }
+
     /// It has nothing to name, so the other replica, which may have, should speak first.
     pub fn is_empty(&self, view: &View<'_>) -> bool {
         matches!(self, Self::Fenced { fencing, .. } if view.node.is_deleted && *fencing.contents(view) == Contents::default())
@@ -114,13 +135,33 @@ impl Report<'_> {
                 Readiness::NotReady(message) => silence::complaint(message),
                 _ => "The kubelet renews its Lease, but does not report the Node's status.".into(),
             },
-            Self::Silent { silence, is_zone_in_trouble, wait } => match repair_plan(wait, view) {
+            Self::Silent { silence, is_zone_in_trouble, plan } => match repair_plan(*plan, view) {
                 Some(plan) if !is_zone_in_trouble => {
                     format!("The kubelet on {id} is silent. Its instance {}. {plan}", silence.found)
                 }
                 _ => format!("The kubelet on {id} is silent. {}", silence.sentence),
             },
-            Self::Repairing(message) => format!("The agent asked the stack to terminate instance {id}. {message}"),
+            Self::Ailing(plan) => {
+                let conditions = view.node.ailment.iter().map(|ailment| &ailment.condition);
+                let found = conditions.map(|it| format!("The Node has {}={}: {}", it.kind, it.status, it.message));
+                found.chain(repair_plan(*plan, view)).collect::<Vec<_>>().join(". ")
+            }
+            Self::Draining => {
+                format!("The Node is cordoned and its pods are being evicted, before instance {id} is repaired.")
+            }
+            Self::Repairing(reply) => {
+                let verb = if reply.rebooted { "reboot" } else { "terminate" };
+                format!("The agent asked the stack to {verb} instance {id}. {}", reply.message)
+            }
+            Self::Culprits(suspects) => suspects.iter().map(Suspect::in_words).collect::<Vec<_>>().join(" "),
+            Self::Hopeless(awaited) => format!("{} This needs a person.", awaited.in_words(id)),
+            Self::Awaiting(Reason::WouldRepair, awaited @ Awaited::Objection(objection)) => {
+                format!(
+                    "With repair on, instance {id} would be left running ({}), because {}.",
+                    awaited.name(),
+                    objection.in_words()
+                )
+            }
             Self::Fencing { .. } if view.node.is_deleted => {
                 format!("Instance {id} is gone, and somebody has deleted the Node: freeing what it left.")
             }
@@ -157,7 +198,7 @@ impl Event {
         let text =
             format!("Deleted, because instance {id} of Node {node} is {state} and its kubelet is silent.{because}");
         let news = News { reason: Reason::NodeFenced, detail: "", occasion: None };
-        news.event(&pod.uid.clone(), Subject::Pod(pod), !is_routine(view), &text)
+        news.event(&pod.uid.clone(), Subject::Pod(Box::new(pod)), !is_routine(view), &text)
     }
 }
 
@@ -165,17 +206,21 @@ fn off(is_stop: bool) -> &'static str {
     if is_stop { "stopped" } else { "gone" }
 }
 
-/// What the agent will do about a hang, in place of advice to do it by hand.
-fn repair_plan(wait: &Wait, view: &View<'_>) -> Option<String> {
+/// What the agent will do about the trouble, in place of advice to do it by hand.
+fn repair_plan((action, wait): Plan<'_>, view: &View<'_>) -> Option<String> {
     let when = match (&wait.awaited, wait.until) {
         _ if !view.policy.levels.repair || view.state() != Some("running") => return None,
-        (Awaited::Patience, Some(until)) => format!("at {}", view.now.wall + until.since(view.now.uptime)),
+        (Awaited::Patience | Awaited::Reboot, Some(until)) => {
+            format!("at {}", view.now.wall + until.since(view.now.uptime))
+        }
         (Awaited::Step(_) | Awaited::End, _) => "now".to_owned(),
         _ => return None,
     };
     Some(format!(
-        "The agent will ask the stack to terminate it {when}, unless a NotRepaired Event says why not. \
+        "The agent will {}ask the stack to {} it {when}, unless a NotRepaired Event says why not. \
          To keep it: kubectl annotate node {} rollcall/skip-fencing=true",
+        if view.is_silent() { "" } else { "drain it and " },
+        action?.verb(),
         view.node.name()
     ))
 }

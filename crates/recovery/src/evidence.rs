@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use rollcall_core::{Answer, Time, Uptime, api::RepairReply};
+use rollcall_core::{
+    Answer, Time, Uptime,
+    api::{EarlierRepair, RepairRefusal, RepairReply},
+};
 
 use crate::{
     attempts::Attempts,
@@ -11,6 +14,7 @@ use crate::{
     node::Node,
     pod::Pod,
     request::{Call, Deed, Failure, Outcome, Request},
+    workload::Workload,
 };
 
 /// It was true at some instant between these two.
@@ -38,7 +42,10 @@ pub struct Evidence {
     pub(crate) pods: Option<Dated<Vec<Pod>>>,
     pub(crate) local_volume: Option<Dated<Option<String>>>,
     pub(crate) namesakes: Option<Dated<Vec<Answer>>>,
+    pub(crate) workloads: Option<Dated<Vec<Workload>>>,
     pub(crate) repair: Option<Dated<RepairReply>>,
+    /// The cluster's other repairs, as the stack last listed them.
+    pub(crate) earlier: Option<Dated<Vec<EarlierRepair>>>,
     /// With the date of the removal that it is for. A Node can come back from a warm pool and be removed again.
     pub mark: Option<(Time, MarkState)>,
     /// How many Events about the Node have yet to be tried once.
@@ -103,7 +110,16 @@ impl Evidence {
             (_, Ok(Outcome::Pods(pods))) => self.pods = Some(date.of(pods)),
             (_, Ok(Outcome::LocalVolume(name))) => self.local_volume = Some(date.of(name)),
             (_, Ok(Outcome::Namesakes(answers))) => self.namesakes = Some(date.of(answers)),
+            (_, Ok(Outcome::Workloads(workloads))) => self.workloads = Some(date.of(workloads)),
+            (_, Ok(Outcome::Repair(RepairReply { refused: Some(RepairRefusal::WorkloadBusy), earlier, .. }))) => {
+                self.earlier = Some(date.of(earlier));
+            }
             (_, Ok(Outcome::Repair(reply))) => self.repair = Some(date.of(reply)),
+            // An observer's role need not allow this.
+            (_, Err(cause)) if request.key().0 == Deed::Rehearse => {
+                let message = format!("The agent could not ask whether the stack would agree: {cause}");
+                self.repair = Some(date.of(RepairReply { message, ..RepairReply::default() }));
+            }
             (_, reply) => failure = reply.err(),
         }
         self.attempts.end(request, version, failure, answered_at);

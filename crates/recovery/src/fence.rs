@@ -154,9 +154,8 @@ fn keep_place(view: &View<'_>) -> Proceed {
 /// It cordons too. Otherwise Cluster Autoscaler takes a Node that is still Ready, and has no room for pods, as the
 /// template of its group, and never scales that up from zero.
 fn taint(word: Word, contents: Arc<Contents>, view: &View<'_>) -> Call {
-    let (is_for_stop, has_cordon) = (word.is_stop(), !view.node.is_cordoned());
-    let fence = Fence { phase: Phase::Tainted, is_for_stop, has_cordon, contents: Some(contents) };
-    view.patch(Deed::Taint, |imprint| imprint.fence = Some(fence))
+    let fence = Fence { phase: Phase::Tainted, is_for_stop: word.is_stop(), contents: Some(contents) };
+    view.patch(Deed::Taint, |imprint| (imprint.fence, imprint.has_cordon) = (Some(fence), !view.node.is_cordoned()))
 }
 
 /// The attachments that nothing has begun to detach.

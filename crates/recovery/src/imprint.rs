@@ -13,6 +13,8 @@ pub(crate) const STOPPED: &str = "rollcall/stopped";
 pub(crate) const CONTENTS: &str = "rollcall/freeing";
 pub(crate) const CORDONED: &str = "rollcall/cordoned";
 pub(crate) const CONTRADICTED: &str = "rollcall/contradicted";
+pub(crate) const DRAINING: &str = "rollcall/draining";
+pub(crate) const HOLDS_DATA: &str = "rollcall/holds-data";
 pub(crate) const LEAVING: &str = "rollcall/leaving";
 pub(crate) const STAND_IN: &str = "rollcall/stand-in";
 /// Cluster Autoscaler's AWS provider says that a Node with this set to false has no instance.
@@ -25,8 +27,14 @@ pub(crate) const STATUS_TAINT: &str = "status-taint.cluster-autoscaler.kubernete
 const OWNER: &str = "rollcall";
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent")]
 pub struct Imprint {
     pub fence: Option<Fence>,
+    pub draining_since: Option<Time>,
+    /// The Node's cordon is the agent's own. It comes off when neither a fence nor a drain is left.
+    pub has_cordon: bool,
+    /// A pod that kept data on its disk. The data outlasts the pod.
+    pub holds_data: Option<String>,
     /// It has the agent's finalizer.
     pub is_held: bool,
     /// Its kubelet outlived Rollcall's word for minutes.
@@ -41,8 +49,6 @@ pub struct Fence {
     pub phase: Phase,
     /// It began on `stopped`, so the Node is kept.
     pub is_for_stop: bool,
-    /// The Node's cordon is the agent's own, and comes off with the fence.
-    pub has_cordon: bool,
     pub contents: Option<Arc<Contents>>,
 }
 
@@ -116,18 +122,22 @@ impl Imprint {
     pub fn allowed_by(&self, levels: Levels) -> Self {
         Self {
             fence: self.fence.clone().filter(|fence| fence.is_allowed_by(levels)),
+            draining_since: self.draining_since.filter(|_| levels.repair),
+            has_cordon: self.has_cordon,
+            holds_data: self.holds_data.clone().filter(|_| levels.repair),
             is_held: self.is_held && levels.fence,
             is_disproved: self.is_disproved && levels.fence,
             leaving: self.leaving.filter(|_| levels.autoscaler),
             has_leaving_signs: self.has_leaving_signs && levels.autoscaler,
         }
+        .without_needless_cordon()
     }
 
     pub fn phase(&self) -> Option<Phase> {
         self.fence.as_ref().map(|fence| fence.phase)
     }
 
-    pub fn has_cordon(&self) -> bool {
-        self.fence.as_ref().is_some_and(|fence| fence.has_cordon)
+    pub(crate) fn without_needless_cordon(self) -> Self {
+        Self { has_cordon: self.has_cordon && (self.fence.is_some() || self.draining_since.is_some()), ..self }
     }
 }

@@ -12,10 +12,10 @@ use serde::{
 
 use crate::{
     imprint::{
-        AUTOSCALER_ENABLED, CONTENTS, CONTRADICTED, CORDONED, FENCING, FINALIZER, Fence, Imprint, LEAVING, LeavingNote,
-        OUT_OF_SERVICE, STAND_IN, STATUS_TAINT, STOPPED, Taint,
+        AUTOSCALER_ENABLED, CONTENTS, CONTRADICTED, CORDONED, DRAINING, FENCING, FINALIZER, Fence, HOLDS_DATA, Imprint,
+        LEAVING, LeavingNote, OUT_OF_SERVICE, STAND_IN, STATUS_TAINT, STOPPED, Taint,
     },
-    node::{Node, Readiness, Room},
+    node::{Condition, Details, Node, Readiness, Room},
 };
 
 const POOL_LABELS: [&str; 3] =
@@ -97,7 +97,8 @@ impl<const LIMIT: usize, Items> Manifest<LIMIT, Items> {
         let is_set = |key| [&annotations, &labels].iter().any(|map| map.get(key).is_some_and(|value| value != "false"));
         let has_taint = |key| taints.iter().any(|taint| taint.key == key);
 
-        let (readiness, not_ready_since) = readiness(&items(status.conditions));
+        let conditions = items(status.conditions);
+        let (readiness, not_ready_since) = readiness(&conditions);
         let is_internal = |row: &Row| text(row.r#type.as_ref()).starts_with("Internal");
         let addresses = items(status.addresses).into_iter().filter(is_internal);
         let machine = NodeSummary {
@@ -112,6 +113,9 @@ impl<const LIMIT: usize, Items> Manifest<LIMIT, Items> {
         let is_disabled = enabled.is_some_and(|value| value == "false");
         let imprint = Imprint {
             fence: fence(&annotations, &taints),
+            draining_since: annotations.get(DRAINING).map(|since| since.parse().unwrap_or_default()),
+            has_cordon: annotations.contains_key(CORDONED),
+            holds_data: annotations.get(HOLDS_DATA).cloned(),
             is_held: finalizers.iter().any(|finalizer| finalizer == FINALIZER),
             is_disproved: annotations.contains_key(CONTRADICTED),
             leaving: note.as_ref().map(|note| note.leaving),
@@ -138,6 +142,7 @@ impl<const LIMIT: usize, Items> Manifest<LIMIT, Items> {
             autoscaler_enabled: note.filter(|_| is_disabled).map_or(enabled.cloned(), |note| note.replaced),
             has_been_ready: readiness == Readiness::Ready || labels.contains_key("karpenter.sh/initialized"),
             other_finalizers: finalizers,
+            details: Some(Box::new(Details { labels, conditions: conditions.into_iter().map(condition).collect() })),
             taints,
             machine,
             readiness,
@@ -145,6 +150,11 @@ impl<const LIMIT: usize, Items> Manifest<LIMIT, Items> {
             ..Node::default()
         }
     }
+}
+
+fn condition(row: Row) -> Condition {
+    let [kind, status, message] = [row.r#type, row.status, row.message].map(|name| name.unwrap_or_default().0);
+    Condition { kind, status, message, since: date(row.last_transition_time.as_ref()).unwrap_or_default() }
 }
 
 fn readiness(conditions: &[Row]) -> (Readiness, Option<Time>) {
@@ -160,14 +170,13 @@ fn readiness(conditions: &[Row]) -> (Readiness, Option<Time>) {
 
 /// Any trace of a fence counts as one, so that it is either carried on or taken off.
 fn fence(annotations: &BTreeMap<String, String>, taints: &[Taint]) -> Option<Fence> {
-    let has_trace = [FENCING, STOPPED, CORDONED, CONTENTS].iter().any(|&key| annotations.contains_key(key))
+    let has_trace = [FENCING, STOPPED, CONTENTS].iter().any(|&key| annotations.contains_key(key))
         || taints.iter().any(|taint| taint.is_own(OUT_OF_SERVICE));
     // If somebody has taken the taint off, the fence is back at the step that adds it.
     let is_tainted = taints.iter().any(|taint| taint.key == OUT_OF_SERVICE);
     has_trace.then(|| Fence {
         phase: annotations.get(FENCING).filter(|_| is_tainted).and_then(|phase| phase.parse().ok()).unwrap_or_default(),
         is_for_stop: annotations.contains_key(STOPPED),
-        has_cordon: annotations.contains_key(CORDONED),
         contents: annotations.get(CONTENTS).and_then(|json| serde_json::from_str(json).ok()).map(Arc::new),
     })
 }

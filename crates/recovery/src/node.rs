@@ -1,11 +1,13 @@
 //! The little that is known of a Node, and the patches that change it.
 
-use rollcall_core::{InstanceId, Time, node::NodeSummary};
+use std::collections::BTreeMap;
+
+use rollcall_core::{InstanceId, Span, Time, node::NodeSummary};
 use serde_json::{Value, json};
 
 use crate::imprint::{
-    AUTOSCALER_ENABLED, CONTENTS, CONTRADICTED, CORDONED, FENCING, FINALIZER, Imprint, LEAVING, LeavingNote,
-    OUT_OF_SERVICE, Phase, STAND_IN, STATUS_TAINT, STOPPED, Taint,
+    AUTOSCALER_ENABLED, CONTENTS, CONTRADICTED, CORDONED, DRAINING, FENCING, FINALIZER, HOLDS_DATA, Imprint, LEAVING,
+    LeavingNote, OUT_OF_SERVICE, Phase, STAND_IN, STATUS_TAINT, STOPPED, Taint,
 };
 
 /// One version of a Node.
@@ -32,6 +34,11 @@ pub struct Node {
     pub imprint: Imprint,
     pub room: Room,
 
+    // The pools turn the first into the other two.
+    pub details: Option<Box<Details>>,
+    pub repair_pool: Option<usize>,
+    pub ailment: Option<Box<Ailment>>,
+
     // A patch replaces whole lists, so it must write these back.
     pub taints: Vec<Taint>,
     pub other_finalizers: Vec<String>,
@@ -43,6 +50,29 @@ pub struct Node {
     pub was_deleted_while_ready: bool,
     /// It is gone from the API server, and no Node has its name.
     pub is_deleted: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Details {
+    pub labels: BTreeMap<String, String>,
+    pub conditions: Vec<Condition>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Condition {
+    pub kind: String,
+    pub status: String,
+    pub message: String,
+    pub since: Time,
+}
+
+/// A condition for which its pool has it drained and repaired, once it has lasted for `wait`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Ailment {
+    pub condition: Condition,
+    pub wait: Span,
+    /// Then its date, which is by the machine's own clock, need not be trusted.
+    pub was_seen_to_begin: bool,
 }
 
 /// The Ready condition.
@@ -77,7 +107,17 @@ impl Node {
 
     /// By somebody other than the agent.
     pub fn is_cordoned(&self) -> bool {
-        self.is_unschedulable && !self.imprint.has_cordon()
+        self.is_unschedulable && !self.imprint.has_cordon
+    }
+
+    /// Its kubelet is silent, or it has a condition that its pool names.
+    pub fn is_troubled(&self) -> bool {
+        self.readiness == Readiness::Unknown || self.ailment.is_some()
+    }
+
+    pub(crate) fn troubled_since(&self) -> Option<Time> {
+        let ailment = self.ailment.as_ref().filter(|_| self.readiness != Readiness::Unknown);
+        ailment.map(|ailment| ailment.condition.since).or(self.machine.not_ready_since)
     }
 
     /// Somebody has begun to remove it from the cluster.
@@ -89,6 +129,9 @@ impl Node {
     pub fn succeed(&mut self, earlier: &Self) {
         let is_deleting = self.is_deleted || self.deletion_began.is_some();
         self.has_been_ready |= earlier.has_been_ready;
+        if let Some(ailment) = &mut self.ailment {
+            ailment.was_seen_to_begin = earlier.ailment.as_ref().is_none_or(|earlier| earlier.was_seen_to_begin);
+        }
         self.was_deleted_while_ready =
             earlier.was_deleted_while_ready || is_deleting && earlier.is_ready() && earlier.imprint.fence.is_none();
     }
@@ -99,9 +142,11 @@ impl Node {
         let mut annotations = json!({
             FENCING: to.phase().map(<&str>::from),
             STOPPED: flag(fence.is_some_and(|fence| fence.is_for_stop)),
-            CORDONED: flag(to.has_cordon()),
+            CORDONED: flag(to.has_cordon),
             CONTENTS: fence.and_then(|fence| fence.contents.as_ref()).map(|contents| json!(contents).to_string()),
             CONTRADICTED: flag(to.is_disproved),
+            DRAINING: to.draining_since,
+            HOLDS_DATA: to.holds_data,
         });
         let mut taints = self.taints.clone();
         if to.phase() != Some(Phase::Claimed) {
@@ -119,7 +164,7 @@ impl Node {
             let others = self.other_finalizers.iter().map(String::as_str);
             metadata["finalizers"] = others.chain(to.is_held.then_some(FINALIZER)).collect();
         }
-        let is_unschedulable = to.has_cordon() || self.is_cordoned();
+        let is_unschedulable = to.has_cordon || self.is_cordoned();
         json!({"metadata": metadata, "spec": {"taints": taints, "unschedulable": is_unschedulable}})
     }
 

@@ -1,10 +1,10 @@
-//! Whether silence is the rule rather than the exception.
+//! Whether trouble is the rule rather than the exception.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use rollcall_core::{Facts, State, silence::is_outage};
 
-use crate::node::{Node, Readiness};
+use crate::node::Node;
 
 /// Machines that can fail together. Those of a pool or a group share a role and a network.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
@@ -16,7 +16,7 @@ pub enum Scope {
     Group,
 }
 
-/// The scopes, with their names, in which too many machines are silent.
+/// The scopes, with their names, in which too many machines are silent or ailing.
 #[derive(Debug, Default)]
 pub struct Outages(BTreeSet<(Scope, String)>);
 
@@ -37,17 +37,17 @@ impl Outages {
             // One whose answer has yet to come may be on. One that Rollcall has never seen is likely long gone.
             let is_on = facts.is_none_or(|facts| facts.state.as_ref().map_or(node.is_ready(), State::is_running));
             if let Some(id) = node.instance.as_ref().filter(|_| is_on) {
-                machines.entry(id).or_insert((node, facts, true)).2 &= node.readiness == Readiness::Unknown;
+                machines.entry(id).or_insert((node, facts, true)).2 &= node.is_troubled();
             }
         }
         let mut tallies = BTreeMap::<_, (usize, usize)>::new();
-        for (node, facts, is_silent) in machines.into_values() {
+        for (node, facts, is_troubled) in machines.into_values() {
             for scope in scopes(node, facts) {
-                let (silent, all) = tallies.entry(scope).or_default();
-                (*silent, *all) = (*silent + usize::from(is_silent), *all + 1);
+                let (troubled, all) = tallies.entry(scope).or_default();
+                (*troubled, *all) = (*troubled + usize::from(is_troubled), *all + 1);
             }
         }
-        tallies.retain(|_, &mut (silent, all)| is_outage(silent, all));
+        tallies.retain(|_, &mut (troubled, all)| is_outage(troubled, all));
         Self(tallies.into_keys().map(|(scope, name)| (scope, name.to_owned())).collect())
     }
 

@@ -1,18 +1,55 @@
 //! The little that is known of what a Node holds.
 
-use rollcall_core::{Time, Uptime};
+use rollcall_core::{Span, Time, Uptime};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts about the object")]
 pub struct Pod {
     pub namespace: String,
     pub name: String,
     pub uid: String,
     pub kind: PodKind,
+    pub owner: Option<Owner>,
+    pub node: String,
+    pub created_at: Time,
     pub scheduled_at: Option<Time>,
+    pub phase: PodPhase,
+    pub is_ready: bool,
+    pub is_not_to_be_disrupted: bool,
+    pub has_memory_limit: bool,
+    /// A path on the machine in which it may keep data.
+    pub host_path: Option<String>,
+    /// How long it is given to stop.
+    pub grace: Span,
     /// Its deletion has begun, so no kubelet will start it.
     pub is_terminating: bool,
     /// It has ended by itself, or has the condition `DisruptionTarget`. Either way its end needs no explaining.
     pub is_accounted_for: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum PodPhase {
+    #[default]
+    Pending,
+    Running,
+    Ended,
+}
+
+/// The object that makes a pod again. For a Deployment's pod, that is the Deployment.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Owner {
+    pub api_version: String,
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+    /// A pod does not give its Deployment's.
+    pub uid: Option<String>,
+}
+
+impl Owner {
+    pub fn full_name(&self) -> String {
+        format!("{} {}/{}", self.kind, self.namespace, self.name)
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -29,6 +66,16 @@ pub enum PodKind {
 impl Pod {
     pub(crate) fn is_movable(&self) -> bool {
         self.kind != PodKind::Resident
+    }
+
+    pub(crate) fn arrived_at(&self) -> Time {
+        self.scheduled_at.unwrap_or(self.created_at)
+    }
+
+    /// Its place in its StatefulSet.
+    pub(crate) fn ordinal(&self) -> Option<u32> {
+        self.owner.as_ref().filter(|owner| owner.kind == "StatefulSet")?;
+        self.name.rsplit_once('-')?.1.parse().ok()
     }
 
     pub(crate) fn full_name(&self) -> String {

@@ -1,6 +1,6 @@
 //! What the owner has asked for.
 
-use rollcall_core::Span;
+use crate::pool::Pools;
 
 /// What is switched on beyond observing.
 #[derive(Debug, Clone, Copy, Default)]
@@ -17,6 +17,5 @@ pub struct Levels {
 pub struct Policy {
     pub levels: Levels,
     pub max_fencing: usize,
-    /// From the last heartbeat.
-    pub repair_after: Span,
+    pub pools: Pools,
 }

@@ -2,6 +2,7 @@
 
 use rollcall_core::{
     Facts, Notice, Span,
+    api::{RepairAction, RepairReply},
     node::{Suspicion, Verdict},
     silence::{self, Silence},
 };
@@ -10,6 +11,7 @@ use crate::{
     fence::Fencing,
     imprint::Phase,
     node::Readiness,
+    objection::{Objection, Suspect},
     outage::Scope,
     request::{Deed, Failure},
     stage::Recovery,
@@ -40,6 +42,9 @@ pub enum Reason {
     WouldRepair,
     Repairing,
     NotRepaired,
+    Draining,
+    SuspectWorkload,
+    NeedsAttention,
 }
 
 /// Something that is true of a Node now.
@@ -51,9 +56,14 @@ pub enum Report<'a> {
     Silent {
         silence: Silence,
         is_zone_in_trouble: bool,
-        wait: &'a Wait,
+        plan: Plan<'a>,
     },
-    Repairing(&'a str),
+    Ailing(Plan<'a>),
+    Draining,
+    Repairing(&'a RepairReply),
+    Culprits(&'a [Suspect]),
+    /// Only a person can end this wait.
+    Hopeless(&'a Awaited),
     Fencing {
         is_stop: bool,
     },
@@ -68,6 +78,9 @@ pub enum Report<'a> {
     Failing(Reason, &'static str, &'a Failure),
 }
 
+/// What the stack will be asked for, and what comes first.
+pub type Plan<'a> = (Option<RepairAction>, &'a Wait);
+
 impl Recovery {
     /// `wait` is what its latest step returned.
     pub fn reports<'a>(&'a self, wait: &'a Wait, view: &View<'a>) -> Vec<Report<'a>> {
@@ -78,9 +91,8 @@ impl Recovery {
             Verdict::Suspect(suspicion) => reports.push(Report::Suspect(suspicion)),
             _ => reports.extend(view.facts().iter().flat_map(|facts| &facts.notices).copied().map(Report::Notice)),
         }
-        reports.extend(kubelet(wait, view));
-        let accepted = view.evidence.repair.as_ref().filter(|reply| reply.value.terminated);
-        reports.extend(accepted.map(|reply| Report::Repairing(&reply.value.message)));
+        reports.extend(kubelet((self.as_trouble().and_then(|trouble| trouble.plan), wait), view));
+        reports.extend(self.repair(&wait.awaited, view).into_iter().flatten());
         match self {
             Self::Fencing(word, _) | Self::Clearing(word, _)
                 if word.phase(view) != Some(Phase::Claimed) || view.node.is_deleted =>
@@ -98,6 +110,24 @@ impl Recovery {
         reports
     }
 
+    fn repair<'a>(&self, awaited: &'a Awaited, view: &View<'a>) -> [Option<Report<'a>>; 4] {
+        let is_on = view.policy.levels.repair;
+        // A reboot's date tells its Event from the last one's.
+        let is_dated = view.facts().is_some_and(|facts| facts.rebooted_at.is_some());
+        let reply = view.evidence.repair.as_ref().map(|reply| &reply.value);
+        let needs_a_person = self.as_trouble().is_some_and(|it| it.needs_a_person(awaited, view.now.uptime));
+        [
+            matches!(self, Self::Draining(_)).then_some(Report::Draining),
+            reply.filter(|it| is_on && (it.terminated || it.rebooted && is_dated)).map(Report::Repairing),
+            if let Awaited::Objection(Objection::RepeatedHang(all)) = awaited {
+                Some(Report::Culprits(all))
+            } else {
+                None
+            },
+            (is_on && needs_a_person).then_some(Report::Hopeless(awaited)),
+        ]
+    }
+
     fn reason_to_tell(&self, awaited: &Awaited, view: &View<'_>) -> Option<Reason> {
         Some(match awaited {
             Awaited::Correction => Reason::RollcallContradicted,
@@ -105,15 +135,16 @@ impl Recovery {
             Awaited::Consent | Awaited::Certainty(_) => Reason::NotFenced,
             Awaited::Lease if matches!(self, Self::Off(_)) && view.verdict == Verdict::Ghost => Reason::NotFenced,
             Awaited::Removal(_) => Reason::NodeSilent,
-            Awaited::RepairLevel => Reason::WouldRepair,
             Awaited::Objection(_) | Awaited::Refusal(..) if view.policy.levels.repair => Reason::NotRepaired,
+            Awaited::Objection(Objection::Outage(_)) => return None,
+            Awaited::Objection(_) | Awaited::RepairLevel(_) => Reason::WouldRepair,
             _ => return None,
         })
     }
 
     fn failing<'a>(&self, view: &View<'a>) -> Option<Report<'a>> {
         view.evidence.attempts.failing(view.now.uptime).find_map(|(deed, span, cause)| {
-            let is_for_repair = self.is_hang() && !deed.is_undoing();
+            let is_for_repair = self.is_troubled() && !deed.is_undoing();
             let is_final = is_for_repair && matches!(cause, Failure::Refused(_));
             let is_wanted = if is_for_repair { view.policy.levels.repair } else { deed != Deed::Repair };
             let reason = if is_for_repair { Reason::NotRepaired } else { Reason::NotFenced };
@@ -122,7 +153,7 @@ impl Recovery {
     }
 
     fn stuck<'a>(&self, awaited: &'a Awaited, view: &View<'_>) -> Option<Report<'a>> {
-        let word = self.word().filter(|_| view.policy.levels.fence && !view.node.is_deleted && !self.is_hang())?;
+        let word = self.word().filter(|_| view.policy.levels.fence && !view.node.is_deleted && !self.is_troubled())?;
         let waited = view.now.uptime.since(word.since.max(view.evidence.progressed_at()));
         let is_stuck = match awaited {
             Awaited::Silence | Awaited::Lease if view.fence().is_none() => {
@@ -139,7 +170,7 @@ impl Recovery {
 }
 
 /// That the kubelet is silent, or that it is alive and not Ready.
-fn kubelet<'a>(wait: &'a Wait, view: &View<'_>) -> Option<Report<'a>> {
+fn kubelet<'a>(plan: Plan<'a>, view: &View<'_>) -> Option<Report<'a>> {
     let View { node, heartbeat, .. } = *view;
     if node.is_deleted || view.verdict == Verdict::Ghost {
         return None;
@@ -151,7 +182,13 @@ fn kubelet<'a>(wait: &'a Wait, view: &View<'_>) -> Option<Report<'a>> {
             view.facts().zip(view.around.status).is_some_and(|(facts, status)| status.is_zone_in_trouble(facts));
         let is_zone_in_trouble = is_shifted || view.around.outages.around(node, view.facts()) == Some(Scope::Zone);
         let silence = silence::describe(view.facts().unwrap_or(&Facts::default()), is_zone_in_trouble);
-        return Some(Report::Silent { silence, is_zone_in_trouble, wait });
+        return Some(Report::Silent { silence, is_zone_in_trouble, plan });
+    }
+    if node.ailment.is_some() && !is_unknown {
+        // A condition that soon clears is no news.
+        let is_due = !matches!(plan.1.awaited, Awaited::Patience | Awaited::Kubelet);
+        let is_near = plan.1.until.is_some_and(|until| until.since(view.now.uptime) <= UNHEALTHY_AFTER);
+        return (is_due || is_near).then_some(Report::Ailing(plan));
     }
     let is_alive =
         if is_unknown { heartbeat.renewed_after.is_some() && view.twins.is_empty() } else { !node.is_ready() };

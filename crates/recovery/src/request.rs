@@ -10,6 +10,7 @@ use crate::{
     lease::Lease,
     node::Node,
     pod::{Attachment, Pod},
+    workload::Workload,
 };
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -27,6 +28,10 @@ pub enum Call {
     ListPods,
     /// On the Nodes of any of these names.
     FindLocalVolume(Vec<String>),
+    /// Those that its pods belong to.
+    ReadWorkloads,
+    /// Within its disruption budget.
+    Evict(Pod),
     Patch(Deed, Imprint),
     /// Sets its allocatable pods.
     SetRoom(u32),
@@ -62,6 +67,7 @@ pub enum Outcome {
     Node(Option<Box<Node>>),
     Pods(Vec<Pod>),
     LocalVolume(Option<String>),
+    Workloads(Vec<Workload>),
     Namesakes(Vec<Answer>),
     Repair(RepairReply),
 }
@@ -87,6 +93,8 @@ pub enum Deed {
     ReadNode,
     ListPods,
     FindLocalVolume,
+    ReadWorkloads,
+    Rehearse,
     Ask,
     FindNamesakes,
     Mark,
@@ -107,6 +115,10 @@ pub enum Deed {
     Finish,
     OpenRoom,
     Unfence,
+    NoteData,
+    Cordon,
+    Evict,
+    Uncordon,
     Repair,
 }
 
@@ -117,7 +129,10 @@ impl Deed {
 
     /// It only takes back what the agent did, so it goes ahead whatever else is wrong.
     pub fn is_undoing(self) -> bool {
-        matches!(self, Self::RemoveLeaving | Self::Release | Self::TakeBack | Self::OpenRoom | Self::Unfence)
+        matches!(
+            self,
+            Self::RemoveLeaving | Self::Release | Self::TakeBack | Self::OpenRoom | Self::Unfence | Self::Uncordon
+        )
     }
 
     /// What follows "cannot", unless a recovery can do without it.
@@ -126,7 +141,9 @@ impl Deed {
             Self::ReadNode => "read the Node",
             Self::ListPods => "list its pods",
             Self::FindLocalVolume => "look for local PersistentVolumes",
-            Self::Claim | Self::Taint | Self::Finish => "patch the Node",
+            Self::ReadWorkloads => "read its pods' disruption budgets and StatefulSets",
+            Self::Uncordon => "take its cordon off the Node",
+            Self::Claim | Self::Taint | Self::Finish | Self::NoteData | Self::Cordon => "patch the Node",
             Self::CondemnPods | Self::DeletePods => "delete a pod",
             Self::DeleteAttachments => "delete a VolumeAttachment",
             Self::DeleteNode => "delete the Node",
@@ -146,6 +163,7 @@ impl Request {
             Self::Rollcall(Ask::Answer) => (Deed::Ask, ""),
             Self::Rollcall(Ask::Mark(_)) => (Deed::Mark, ""),
             Self::Rollcall(Ask::Namesakes) => (Deed::FindNamesakes, ""),
+            Self::Rollcall(Ask::Repair(request)) if request.dry_run => (Deed::Rehearse, ""),
             Self::Rollcall(Ask::Repair(_)) => (Deed::Repair, ""),
         }
     }
@@ -163,6 +181,8 @@ impl Call {
             Self::ReadNode => (Deed::ReadNode, ""),
             Self::ListPods => (Deed::ListPods, ""),
             Self::FindLocalVolume(_) => (Deed::FindLocalVolume, ""),
+            Self::ReadWorkloads => (Deed::ReadWorkloads, ""),
+            Self::Evict(pod) => (Deed::Evict, &pod.uid),
             Self::Patch(deed, _) => (*deed, ""),
             Self::SetRoom(0) => (Deed::CloseRoom, ""),
             Self::SetRoom(_) => (Deed::OpenRoom, ""),

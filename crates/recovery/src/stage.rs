@@ -8,16 +8,17 @@ use rollcall_core::{
 };
 
 use crate::{
-    autoscaler,
+    autoscaler, drain,
     evidence::Evidence,
     fence::{self, Fencing},
-    hang::Hang,
     hold,
     imprint::Phase,
     lease::WATCHING_INTERVAL,
-    node::{Node, Readiness},
+    node::Node,
+    objection::Objection,
     places::Place,
     request::{Ask, Deed, Request},
+    trouble::Trouble,
     undo,
     view::{FRESH, STALL, View},
     wait::{Awaited, Next, Wait},
@@ -38,9 +39,13 @@ pub enum Recovery {
     /// Its kubelet may be about to fall silent, so the silence is measured from now on.
     Watched,
     /// The control plane has missed its heartbeats, and its machine is not known to be off.
-    Silent(Hang),
+    Silent(Trouble),
+    /// It has a condition that its pool names.
+    Ailing(Trouble),
+    Draining(Trouble),
+    Rebooting(Trouble),
     /// The stack has had EC2 terminate it.
-    Repairing(Hang),
+    Repairing(Trouble),
     /// Somebody deleted the Node, and its machine is not known to be off.
     Removed,
 
@@ -58,7 +63,7 @@ pub enum Recovery {
     /// A stopped machine's Node is empty, and is kept for its return.
     Parked(Word),
     /// That machine has started, and its kubelet has yet to.
-    Starting(Word, Hang),
+    Starting(Word, Trouble),
     /// The fence no longer holds, as was first seen at this instant, and is being taken back.
     Returning(Word, Uptime),
 }
@@ -93,30 +98,40 @@ impl Recovery {
 
     fn while_on(self, view: &View<'_>) -> (Self, Next) {
         let node = view.node;
-        let is_troubled = |facts: &Facts| {
+        let is_doubtful = |facts: &Facts| {
             facts.fails_a_check()
                 || facts.exists == Some(true) && !matches!(view.state(), Some("running" | "pending") | None)
         };
         let (stage, next) = if node.is_deleted {
             return (Self::Removed, Awaited::Word.into());
-        } else if node.instance.is_some() && node.readiness == Readiness::Unknown {
-            let (hang, next) = self.hang(view);
-            (if next.wait.awaited == Awaited::End { Self::Repairing(hang) } else { Self::Silent(hang) }, next)
-        } else if !node.is_ready() || view.facts().is_some_and(is_troubled) {
+        } else if node.instance.is_some() && node.is_troubled() {
+            let (trouble, next) = self.trouble(view);
+            let stage = match next.wait.awaited {
+                Awaited::End => Self::Repairing,
+                Awaited::Reboot => Self::Rebooting,
+                _ if view.is_silent() => Self::Silent,
+                _ if node.imprint.draining_since.is_some() => Self::Draining,
+                _ => Self::Ailing,
+            };
+            (stage(trouble), next)
+        } else if !node.is_ready() || view.facts().is_some_and(is_doubtful) {
             (Self::Watched, Awaited::Kubelet.into())
         } else {
             (Self::Healthy, Awaited::Nothing.into())
         };
         let is_corrected = node.imprint.is_disproved && view.verdict == Verdict::Alive;
-        (stage, next.after(is_corrected.then(|| note_disproof(false, view)).flatten()))
+        let is_well = matches!(stage, Self::Healthy) && node.imprint.holds_data.is_some();
+        let forgetting = is_well.then(|| view.patch(Deed::NoteData, |imprint| imprint.holds_data = None));
+        let undoing = drain::uncordon(view).filter(|_| !node.is_troubled()).or(forgetting);
+        (stage, next.after(undoing).after(is_corrected.then(|| note_disproof(false, view)).flatten()))
     }
 
-    fn hang(&self, view: &View<'_>) -> (Hang, Next) {
-        let earlier = self.as_hang();
-        let mut hang = earlier.unwrap_or(Hang::new(view.now.uptime, self.word().is_some()));
-        let next = hang.step(view).unwrap_or_else(identity);
+    fn trouble(&self, view: &View<'_>) -> (Trouble, Next) {
+        let earlier = self.as_trouble();
+        let mut trouble = earlier.unwrap_or(Trouble::new(view.now.uptime, self.word().is_some()));
+        let next = trouble.step(view);
         // The feed leaves out that the status checks pass.
-        (hang, next.after(earlier.is_none().then_some(Ask::Answer)))
+        (trouble, next.after(earlier.is_none().then_some(Ask::Answer)))
     }
 
     fn while_off(self, word: Word, view: &View<'_>) -> (Self, Next) {
@@ -135,8 +150,8 @@ impl Recovery {
             return (Self::Returning(word, since), next);
         }
         if undo::has_started(word, view) {
-            let (hang, next) = self.hang(view);
-            return (Self::Starting(word, hang), next.after(undo::open_room(view)));
+            let (trouble, next) = self.trouble(view);
+            return (Self::Starting(word, trouble), next.after(undo::open_room(view)));
         }
         let mut fencing = match (self, phase) {
             (_, Some(Phase::Done)) if word.is_stop() => return (Self::Parked(word), Awaited::Kubelet.into()),
@@ -181,7 +196,7 @@ impl Recovery {
             _ if matches!(self, Self::Healthy) || view.node.instance.is_none() => return false,
             ref other if view.node.is_deleted && !matches!(other, Awaited::Silence | Awaited::Lease) => return false,
             _ if is_measuring && (view.around.is_pulse_due || has_run_long_enough) => return true,
-            Awaited::Silence | Awaited::Patience => WATCHING_INTERVAL,
+            Awaited::Silence | Awaited::Patience if view.is_silent() || self.word().is_some() => WATCHING_INTERVAL,
             _ if is_measuring => WATCHING_INTERVAL,
             _ if view.fence().is_some() => READ_WHILE_FENCED,
             _ => READ_WHILE_SETTLED,
@@ -200,13 +215,24 @@ impl Recovery {
         }
     }
 
-    fn as_hang(&self) -> Option<Hang> {
-        if let Self::Silent(hang) | Self::Repairing(hang) | Self::Starting(_, hang) = *self { Some(hang) } else { None }
+    pub(crate) fn as_trouble(&self) -> Option<Trouble> {
+        use Recovery::{Ailing, Draining, Rebooting, Repairing, Silent, Starting};
+        let (Silent(it) | Ailing(it) | Draining(it) | Rebooting(it) | Repairing(it) | Starting(_, it)) = *self else {
+            return None;
+        };
+        Some(it)
     }
 
     /// It may come up for repair, so the cluster's tallies and its peers matter.
-    pub fn is_hang(&self) -> bool {
-        self.as_hang().is_some()
+    pub fn is_troubled(&self) -> bool {
+        self.as_trouble().is_some()
+    }
+
+    /// Nothing but time and its turn is known to stand before its repair.
+    pub fn is_in_line(&self, wait: &Wait) -> bool {
+        use Awaited::{Objection as Objected, Patience, Silence, Step};
+        self.is_troubled()
+            && matches!(wait.awaited, Silence | Patience | Step(_) | Objected(Objection::WorkloadBusy(_)))
     }
 
     /// When this replica saw its pods freed.

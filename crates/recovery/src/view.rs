@@ -1,18 +1,22 @@
 //! All that a step may look at, and the rules by which it asks for more.
 
+use std::collections::BTreeMap;
+
 use rollcall_core::{Cause, Facts, Heard, InstanceId, Span, State, Time, Uptime, api::StatusReply, node::Verdict};
 
 use crate::{
     evidence::{Dated, Evidence},
     imprint::{Fence, Imprint},
     lease::Heartbeat,
-    node::Node,
+    node::{Node, Readiness},
     outage::Outages,
     places::Places,
-    pod::{Attachment, Pod},
+    pod::{Attachment, Pod, PodPhase},
     policy::Policy,
+    pool::Pool,
     request::{Ask, Call, Deed, Request},
     wait::{Awaited, Next, Proceed},
+    workload::Troubled,
 };
 
 /// How old a witness may be when a step begins.
@@ -56,6 +60,8 @@ pub struct View<'a> {
 pub struct Surroundings<'a> {
     pub outages: &'a Outages,
     pub places: &'a Places,
+    /// By name.
+    pub troubled: &'a BTreeMap<String, Troubled>,
     pub status: Option<&'a StatusReply>,
     /// The stack's `LEAVING_GRACE`.
     pub mark_lifetime: Span,
@@ -90,6 +96,24 @@ impl<'a> View<'a> {
         [self.node].into_iter().chain(self.twins.iter().copied())
     }
 
+    pub(crate) fn pool(&self) -> &'a Pool {
+        self.policy.pools.of(self.node)
+    }
+
+    pub(crate) fn is_silent(&self) -> bool {
+        self.node.readiness == Readiness::Unknown
+    }
+
+    /// The pods, by the latest listing, that a repair would take down for good. One that was bound after the
+    /// kubelet fell silent never started.
+    pub(crate) fn running_pods(&self) -> impl Iterator<Item = &'a Pod> + use<'a> {
+        let last_word = self.heartbeat.renewed_at.filter(|_| self.is_silent());
+        self.evidence.pods.iter().flat_map(|listing| &listing.value).filter(move |pod| {
+            let may_have_started = pod.phase == PodPhase::Pending && last_word.is_none_or(|at| pod.arrived_at() <= at);
+            pod.is_movable() && (pod.phase == PodPhase::Running || may_have_started)
+        })
+    }
+
     pub(crate) fn is_opted_out(&self) -> bool {
         self.nodes().any(|node| node.is_opted_out)
     }
@@ -102,7 +126,7 @@ impl<'a> View<'a> {
     pub(crate) fn patch(&self, deed: Deed, edit: impl FnOnce(&mut Imprint)) -> Call {
         let mut imprint = self.node.imprint.clone();
         edit(&mut imprint);
-        Call::Patch(deed, imprint)
+        Call::Patch(deed, imprint.without_needless_cordon())
     }
 
     pub(crate) fn lease_reads(&self) -> impl Iterator<Item = Call> + use<'a> {

@@ -3,7 +3,7 @@
 use rollcall_core::{Uptime, api::RepairRefusal};
 
 use crate::{
-    outage::Scope,
+    objection::Objection,
     request::{Deed, Request},
 };
 
@@ -52,7 +52,11 @@ pub enum Awaited {
     Removal(String),
     Patience,
     Objection(Objection),
-    RepairLevel,
+    /// With what would happen if it were on.
+    RepairLevel(String),
+    /// Of these pods.
+    Eviction(Vec<String>),
+    Reboot,
     Refusal(RepairRefusal, String),
     End,
 }
@@ -68,37 +72,6 @@ pub enum Doubt {
     StaleZone,
     #[strum(to_string = "nothing shows that it stopped after its kubelet's last renewal, so it may be running again")]
     MayHaveStarted,
-}
-
-/// Why the agent does not ask for a silent machine's repair.
-#[derive(Debug, Clone, PartialEq, Eq, strum::IntoStaticStr)]
-#[strum(serialize_all = "snake_case")]
-pub enum Objection {
-    OptedOut,
-    Cordoned,
-    DoNotDisrupt,
-    NeverReady,
-    LocalData(String),
-    Outage(Scope),
-    NoPeer,
-}
-
-impl Objection {
-    fn in_words(&self) -> String {
-        match self {
-            Self::OptedOut => "its Node has rollcall/skip-fencing. Remove that to let the repair go ahead".into(),
-            Self::Cordoned => "its Node is cordoned. Uncordon it to let the repair go ahead".into(),
-            Self::DoNotDisrupt => {
-                "its Node has karpenter.sh/do-not-disrupt. Remove that to let the repair go ahead".into()
-            }
-            Self::NeverReady => "nothing shows that its Node has ever been Ready".into(),
-            Self::LocalData(name) => format!("it holds the local PersistentVolume {name}"),
-            Self::Outage(scope) => format!("so many machines of its {scope} are silent that it looks like an outage"),
-            Self::NoPeer => {
-                "no other Node's Lease is seen being renewed, so the fault may not be this machine's".into()
-            }
-        }
-    }
 }
 
 impl Awaited {
@@ -155,12 +128,16 @@ impl Awaited {
                     "This Node is a leftover: instance {id} is now the Node {twin}. Delete this one. The machine is kept."
                 )
             }
-            Self::Patience => "The kubelet has not been silent for long enough to ask for a repair.".into(),
+            Self::Patience => "The trouble has not lasted for long enough to ask for a repair.".into(),
             Self::Objection(objection) => {
                 format!("{name}: Instance {id} is left running, because {}.", objection.in_words())
             }
-            Self::RepairLevel => format!("With repair on, the stack would be asked to terminate instance {id}."),
-            Self::Refusal(_, message) => format!("{name}: The stack did not terminate instance {id}. {message}"),
+            Self::RepairLevel(what) => format!("With repair on, {what}"),
+            Self::Eviction(pods) => {
+                format!("The drain waits for these pods, or their disruption budgets: {}.", pods.join(", "))
+            }
+            Self::Reboot => format!("The agent waits for instance {id} to come back well from its reboot."),
+            Self::Refusal(_, message) => format!("{name}: The stack did not repair instance {id}. {message}"),
             Self::End => format!("The agent waits for EC2 to say that instance {id} is off."),
         }
     }
@@ -179,9 +156,15 @@ impl From<Awaited> for Next {
     }
 }
 
+impl Objection {
+    pub(crate) fn until(self, until: impl Into<Option<Uptime>>) -> Next {
+        Awaited::Objection(self).until(until)
+    }
+}
+
 impl From<Objection> for Next {
     fn from(objection: Objection) -> Self {
-        Awaited::Objection(objection).into()
+        objection.until(None)
     }
 }
 

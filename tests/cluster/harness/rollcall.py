@@ -30,6 +30,9 @@ class ScriptedAws(Process):
         """The instances that it has been told to terminate."""
         return [call["id"] for call in session().get(f"{self.url}/terminations").json()]
 
+    def reboots(self) -> list[str]:
+        return list(session().get(f"{self.url}/reboots").json())
+
     def put(self, *instances: str, **facts: Any) -> None:
         self.script(put={instance: {"cluster": CLUSTER} | facts for instance in instances})
 
@@ -85,10 +88,11 @@ class Rollcall:
         self.send("aws.ec2", "EC2 Spot Instance Interruption Warning", [detail])
 
 
-def render(release: str, values: str, namespace: str = "kube-system") -> list[Any]:
+def render(release: str, values: str, namespace: str = "kube-system", pools: Iterable[Any] = ()) -> list[Any]:
     """The chart's objects, with values written as for `--set`."""
     command = ["helm", "template", release, str(CHART), "--no-hooks", "--namespace", namespace, "--set", values]
-    done = subprocess.run(command, capture_output=True, text=True)
+    listed = json.dumps({"repair": {"pools": list(pools)}})
+    done = subprocess.run([*command, "--values=-"], input=listed, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return [found for found in yaml.safe_load_all(done.stdout) if found]
 
@@ -101,14 +105,18 @@ def kubectl(kubernetes: Kubernetes, *arguments: str, objects: Iterable[Any] = ()
 class Release:
     """An installed chart. Its replicas run as processes, with the Deployment's arguments and its account's token."""
 
-    def __init__(self, kubernetes: Kubernetes, endpoint: str, values: str = "") -> None:
+    def __init__(self, kubernetes: Kubernetes, endpoint: str, values: str = "", pools: Iterable[Any] = ()) -> None:
         self.name = name = f"release-{next(releases)}"
-        objects = render(name, f"endpoint={endpoint},cluster={CLUSTER},serviceAccount.name={name},replicas=0,{values}")
+        own = f"endpoint={endpoint},cluster={CLUSTER},serviceAccount.name={name},replicas=0"
+        objects = render(name, f"{own},{values}", pools=pools)
         applied = kubectl(kubernetes, "apply", "-f", "-", objects=objects)
         assert applied.returncode == 0, applied.stderr
         (deployment,) = [found for found in objects if found["kind"] == "Deployment"]
         arguments = deployment["spec"]["template"]["spec"]["containers"][0]["args"]
-        self.arguments = [argument for argument in arguments if not argument.startswith("--listen")]
+        (mount := kubernetes.folder / name).mkdir()
+        for file, text in [file for found in objects for file in found.get("data", {}).items()]:
+            (mount / file).write_text(text)
+        self.arguments = [it.replace("/etc/rollcall", str(mount)) for it in arguments if not it.startswith("--listen")]
         token = kubernetes.create(f"/api/v1/namespaces/kube-system/serviceaccounts/{name}/token", {"spec": {}})
         self.kubeconfig = kubernetes.write_kubeconfig(name, token["status"]["token"])
         self.replicas: list[Pod] = []

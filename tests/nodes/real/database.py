@@ -28,7 +28,17 @@ class Database:
             "env": [{"name": "NODE", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}],
             "volumeMounts": [{"name": "volume", "mountPath": "/volume"}],
         }
-        volume = {"name": "volume", "hostPath": {"path": str(self.file)}}
+        # Through a claim, since a pod's own hostPath would be data that a repair must keep.
+        size = {"accessModes": ["ReadWriteOnce"], "storageClassName": ""}
+        for path, own in {
+            "persistentvolumes": {"capacity": {"storage": "1Gi"}, "hostPath": {"path": str(self.file)}},
+            "namespaces/default/persistentvolumeclaims": {
+                "volumeName": self.name,
+                "resources": {"requests": {"storage": "1Gi"}},
+            },
+        }.items():
+            cluster.kubernetes.create(f"/api/v1/{path}", {"metadata": {"name": self.name}, "spec": size | own})
+        volume = {"name": "volume", "persistentVolumeClaim": {"claimName": self.name}}
         pod = {"nodeSelector": {self.name: "here"}, "containers": [container], "volumes": [volume]}
         labels = {"app": self.name}
         spec = {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}}

@@ -44,10 +44,20 @@ pub enum Check {
     OwnersLeaveIsKept,
     /// Nothing is repaired in an outage, with no healthy peer or on a doubtful table, nor is a stop fenced on one.
     DoubtStopsAction,
-    /// No more machines are terminated in an hour than the budget allows.
+    /// No more machines are terminated in an hour than the stack's budget and their pool's allow.
     BudgetHolds,
     /// No more Nodes are being emptied at once than `--max-fencing` allows.
     FencesKeepToTheirPlaces,
+    /// No machine is terminated with data on its disk, unless its pool says so.
+    LocalDataIsKept,
+    /// No repair takes a pod of a workload that earlier repairs have left with none to spare.
+    WorkloadsTakeTurns,
+    /// A workload that hangs each Node it lands on has no more than two repaired.
+    HarmIsNotSpread,
+    /// A repair is the next of its pool's actions, after its waits, and a drain comes first if the kubelet is alive.
+    PoolsAreObeyed,
+    /// After the calm, no machine is left hung that nothing forbids to repair.
+    HungMachineIsRepaired,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -127,6 +127,24 @@ pub enum Sabotage {
     RepairPastBreaker,
     /// Keep a repair from seeing that the table is stale.
     RepairWhileStale,
+    HideHostPaths,
+    HidePodsDoNotDisrupt,
+    /// Show every workload as able to spare all its pods.
+    HideDisruptionBudgets,
+    /// Keep the stack from knowing what a repair takes, so that replicas race.
+    DropTakings,
+    /// Show every pod as having no owner.
+    HideOwners,
+    /// Show every Node without its labels.
+    HideLabels,
+    /// Keep the stack from knowing a pool's budget.
+    DropPoolBudgets,
+    /// Show every reboot as half an hour old.
+    BackdateReboots,
+    /// Show every pod of a Node that is being drained as evicted.
+    SkipEvictions,
+    /// Show a local volume on every Node.
+    InventLocalVolumes,
 }
 
 impl Sabotage {

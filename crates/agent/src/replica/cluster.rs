@@ -7,7 +7,7 @@ use std::{
 };
 
 use rollcall_core::{InstanceId, Span, Time, Uptime};
-use rollcall_recovery::{Attachment, Node};
+use rollcall_recovery::{Attachment, Node, Pools};
 
 use super::messages::Watched;
 
@@ -46,7 +46,10 @@ pub(super) fn is_same(one: &Node, other: &Node) -> bool {
 }
 
 impl Cluster {
-    pub fn take_node(&mut self, change: Watched<Box<Node>>, now: Uptime) -> Vec<Change> {
+    pub fn take_node(&mut self, mut change: Watched<Box<Node>>, pools: &Pools, now: Uptime) -> Vec<Change> {
+        if let Watched::Listed(node) | Watched::Changed(node) | Watched::Deleted(node) = &mut change {
+            pools.classify(node);
+        }
         let mut nodes = Vec::new();
         match change {
             Watched::ListingBegan | Watched::Broke(_) => self.listed_nodes = Vec::new(),

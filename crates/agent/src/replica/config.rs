@@ -39,19 +39,24 @@ impl fmt::Display for Permission {
 impl Config {
     /// All that its levels use, so that no replica is ready and then fails halfway.
     pub(super) fn required_permissions(&self) -> Vec<Permission> {
-        let Levels { autoscaler, fence, .. } = self.policy.levels;
+        let Levels { autoscaler, fence, repair, .. } = self.policy.levels;
         let rules = [
             (true, "list watch", "", "nodes", None),
             (true, "get", "coordination.k8s.io", "leases", Some(LEASE_NAMESPACE)),
-            (true, "create", "", "events", Some(EVENT_NAMESPACE).filter(|_| !fence)),
             (true, "list", "", "persistentvolumes", None),
+            (true, "list", "", "pods", None),
+            (true, "list", "policy", "poddisruptionbudgets", None),
+            (true, "get", "apps", "statefulsets", None),
             (autoscaler || fence, "patch", "", "nodes", None),
             (autoscaler, "list watch", "", "events", Some(self.autoscaler_namespace.as_str())),
             (fence, "get create delete", "", "nodes", None),
             (fence, "patch", "", "nodes/status", None),
-            (fence, "list delete", "", "pods", None),
+            (fence, "delete", "", "pods", None),
             (fence, "patch", "", "pods/status", None),
             (fence, "list watch delete", "storage.k8s.io", "volumeattachments", None),
+            (repair, "get", "apps", "deployments", None),
+            (repair && self.policy.pools.has_conditions(), "create", "", "pods/eviction", None),
+            (true, "create", "", "events", Some(EVENT_NAMESPACE).filter(|_| !fence)),
         ];
         let required = rules.into_iter().filter(|rule| rule.0).flat_map(|(_, verbs, group, resource, namespace)| {
             verbs.split(' ').map(move |verb| Permission {

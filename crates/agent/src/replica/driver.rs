@@ -6,14 +6,14 @@ use rollcall_core::{
     InstanceId, Span, Uptime,
     api::{NotesRequest, RepairRequest},
 };
-use rollcall_recovery::{Awaited, Call, Deed, Gauges, Imprint, Node, Now, Outages};
+use rollcall_recovery::{Awaited, Call, Deed, Gauges, Imprint, Node, Now, Outages, Troubled};
 
 use super::{
     case::Case,
     config::Config,
     health::{Health, Problem, Topic},
     link::Link,
-    messages::{KubernetesRequest, RollcallRequest},
+    messages::{Happening, KubernetesRequest, RollcallRequest},
     port::{Output, Purpose},
     turn::Shared,
 };
@@ -32,6 +32,8 @@ const PEERS: usize = 3;
 #[derive(Debug, Clone, Default)]
 pub struct Readings {
     pub nodes: Gauges,
+    /// How many Nodes each pool has, by its name.
+    pub pools: BTreeMap<String, usize>,
     pub is_reachable: bool,
     pub is_table_stale: bool,
     pub sweep_age: Option<Span>,
@@ -62,6 +64,7 @@ impl Replica {
             pulse: <_>::default(),
             outages: <_>::default(),
             places: <_>::default(),
+            troubled: <_>::default(),
             notes: <_>::default(),
             outbox: <_>::default(),
             port: <_>::default(),
@@ -95,6 +98,7 @@ impl Replica {
         let (link, freshness) = (&self.shared.link, self.shared.link.follower.freshness());
         self.readings = Readings {
             nodes,
+            pools: mem::take(&mut self.readings.pools),
             is_reachable: link.is_reachable,
             is_table_stale: freshness.is_some_and(|freshness| freshness.stale),
             sweep_age: freshness.and_then(|freshness| freshness.swept_at).map(|at| now.wall.since(at)),
@@ -137,16 +141,20 @@ impl Replica {
 
     /// Looks at the other Nodes, while any may come up for repair.
     fn survey(&mut self, now: Uptime) {
-        let Shared { cluster, link, outages, pulse, port, .. } = &mut self.shared;
-        let hangs = self.cases.values().filter(|case| case.recovery.is_hang()).count();
+        let Shared { cluster, link, outages, pulse, port, troubled, .. } = &mut self.shared;
+        troubled.clear();
+        for (name, case) in self.cases.iter().filter(|(_, case)| case.recovery.is_troubled()) {
+            let instance = cluster.node(name).and_then(|node| node.instance.clone());
+            troubled.insert(name.clone(), Troubled { instance, is_in_line: case.recovery.is_in_line(&case.wait) });
+        }
         let facts = |node: &Node| link.heard(node.instance.as_ref(), now).map(|heard| &heard.answer.facts);
         let nodes = cluster.present().map(|node| (&**node, facts(node)));
-        *outages = if hangs > 1 { Outages::survey(nodes) } else { Outages::default() };
+        *outages = if troubled.len() > 1 { Outages::survey(nodes) } else { Outages::default() };
 
         let peers = cluster.present().filter(|node| node.is_ready() && node.instance.is_some());
         let is_untroubled = |node: &&Arc<Node>| !self.cases.contains_key(node.name());
         let peers = peers.clone().filter(is_untroubled).chain(peers.filter(|node| !is_untroubled(node)));
-        let peers: Vec<_> = peers.take(if hangs > 0 { PEERS } else { 0 }).collect();
+        let peers: Vec<_> = peers.take(if troubled.is_empty() { 0 } else { PEERS }).collect();
         pulse.keep_peers(|name| peers.iter().any(|peer| peer.name() == name));
         for peer in peers.into_iter().filter(|peer| pulse.begins_peer_read(peer.name(), now)) {
             let request = KubernetesRequest::About(Arc::clone(peer), Call::ReadLease(peer.name().to_owned()));
@@ -177,11 +185,26 @@ impl Replica {
         }
     }
 
+    /// A pool with no Node may have a mistake in its selector, which leaves its Nodes to other rules.
+    fn count_pools(&mut self) {
+        let Shared { cluster, config, health, port, .. } = &mut self.shared;
+        for (index, pool) in config.policy.pools.listed.iter().enumerate().filter(|_| !health.has(Topic::Nodes)) {
+            let count = cluster.present().filter(|node| node.repair_pool == Some(index)).count();
+            if self.readings.pools.insert(pool.name.clone(), count) != Some(0) && count == 0 {
+                port.tell([Happening::Warning(format!(
+                    "pool {:?} matches no Node that an earlier pool does not",
+                    pool.name
+                ))]);
+            }
+        }
+    }
+
     fn tidy(&mut self, now: Now) {
         if now.uptime.since(self.tidied_at) < TIDY_INTERVAL {
             return;
         }
         self.tidied_at = now.uptime;
+        self.count_pools();
         let Shared { cluster, link, living, places, .. } = &mut self.shared;
         cluster.removals.retain(|_, at| now.wall.since(*at) <= link.mark_lifetime);
         for name in cluster.forget_old(now.uptime) {

@@ -24,11 +24,11 @@ use super::{
 impl Replica {
     /// Returns whether it was news, to be followed up.
     pub fn take(&mut self, input: Input, now: Now) -> bool {
-        let Shared { cluster, health, port, .. } = &mut self.shared;
+        let Shared { cluster, config, health, port, .. } = &mut self.shared;
         match input {
             Input::Nodes(change) => {
                 port.tell(health.follow(Topic::Nodes, "Nodes", &change));
-                let changes = cluster.take_node(change, now.uptime);
+                let changes = cluster.take_node(change, &config.policy.pools, now.uptime);
                 changes.into_iter().map(|change| self.take_node(change, now.uptime)).filter(|&is_news| is_news).count()
                     > 0
             }
@@ -134,8 +134,10 @@ impl Replica {
         port.tell(match (&reply, deed) {
             // Pods are counted by the Node, and a repair once the stack has agreed to it.
             (Ok(_), Deed::CondemnPods | Deed::DeletePods)
-            | (Err(Failure::Overtaken) | Ok(Outcome::Repair(RepairReply { terminated: false, .. })), _)
-            | (_, Deed::ReadLease) => None,
+            | (Err(Failure::Overtaken) | Ok(Outcome::Repair(RepairReply { terminated: false, rebooted: false, .. })), _)
+            | (_, Deed::ReadLease | Deed::Rehearse)
+// That is how a disruption budget says no.
+ | (Err(Failure::Transient(_)), Deed::Evict) => None,
             (reply, _) if deed.is_write() => Some(did(reply.as_ref().err().map(Failure::to_string))),
             (Err(failure), _) => {
                 Some(Happening::Warning(format!("Node {name}: {} failed: {failure}", <&str>::from(deed))))

@@ -41,7 +41,7 @@ impl Outbox {
     }
 
     fn queue(&mut self, letter: Letter) -> bool {
-        let is_about_pod = matches!(letter.event.subject, Subject::Pod(_));
+        let is_about_pod = !matches!(letter.event.subject, Subject::Node { .. });
         let queue = if is_about_pod { &mut self.about_pods } else { &mut self.about_nodes };
         (queue.len() < MAX_WAITING).then(|| queue.push_back(letter)).is_some()
     }
@@ -59,7 +59,8 @@ impl Outbox {
         let failure = failure.filter(|failure| *failure != Failure::Overtaken);
         let was_failing = std::mem::replace(&mut self.is_failing, failure.is_some());
         let failure = failure?;
-        let is_hopeless = matches!((&failure, &letter.event.subject), (Failure::Refused(_), Subject::Pod(_)));
+        let is_hopeless =
+            matches!((&failure, &letter.event.subject), (Failure::Refused(_), Subject::Pod(_) | Subject::Workload(_)));
         if !is_hopeless && now.since(letter.posted_at) < GIVE_UP_AFTER {
             letter.failures += 1;
             letter.due = now + backoff(letter.failures);

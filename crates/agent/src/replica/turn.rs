@@ -1,6 +1,10 @@
 //! One Node's turn: stepping its recovery, saying what follows from that, and making its requests.
 
-use std::{collections::BTreeSet, mem, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    mem,
+    sync::Arc,
+};
 
 use rollcall_core::{
     Facts, InstanceId, Reason, Span, Uptime,
@@ -8,7 +12,7 @@ use rollcall_core::{
 };
 use rollcall_recovery::{
     Ask, Awaited, Deed, Event, Gauges, Imprint, Node, Now, Outages, Place, Places, Recovery, Request, Surroundings,
-    View,
+    Troubled, View,
 };
 
 use super::{
@@ -36,6 +40,7 @@ pub(super) struct Shared {
     pub pulse: Pulse,
     pub outages: Outages,
     pub places: Places,
+    pub troubled: BTreeMap<String, Troubled>,
     pub notes: Notes,
     pub outbox: Outbox,
     pub port: Port,
@@ -81,6 +86,7 @@ impl Shared {
             around: Surroundings {
                 outages: &self.outages,
                 places: &self.places,
+                troubled: &self.troubled,
                 status: self.link.status(),
                 mark_lifetime: self.link.mark_lifetime,
                 is_peer_renewing: self.pulse.is_peer_renewing(at),
@@ -114,6 +120,7 @@ impl Shared {
         }
         for report in reports.iter().filter(|report| view.around.may_act && case.reported.insert(report.news(&view))) {
             let event = report.event(&view);
+            report.workload_events(&view).for_each(|event| _ = self.outbox.post(event, at));
             self.port.tell([Happening::Reported {
                 node: name.to_owned(),
                 reason: event.reason,

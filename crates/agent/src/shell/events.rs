@@ -13,19 +13,20 @@ const COMPONENT: &str = "rollcall-agent";
 
 /// The Event, and the namespace that it belongs in.
 pub(super) fn resource(event: Event) -> (String, core::Event) {
-    let (kind, namespace, name, uid) = match event.subject {
-        Subject::Node { name, uid } => ("Node", None, name, uid),
-        Subject::Pod(pod) => ("Pod", Some(pod.namespace), pod.name, pod.uid),
+    let (api_version, kind, namespace, name, uid) = match event.subject {
+        Subject::Node { name, uid } => ("v1".into(), "Node".into(), None, name, Some(uid)),
+        Subject::Pod(pod) => ("v1".into(), "Pod".into(), Some(pod.namespace), pod.name, Some(pod.uid)),
+        Subject::Workload(it) => (it.api_version, it.kind, Some(it.namespace), it.name, it.uid),
     };
     let now = Some(meta::Time(Timestamp::now()));
     let resource = core::Event {
         metadata: meta::ObjectMeta { name: Some(event.name), ..Default::default() },
         involved_object: ObjectReference {
-            api_version: Some("v1".to_owned()),
-            kind: Some(kind.to_owned()),
+            api_version: Some(api_version),
+            kind: Some(kind),
             namespace: namespace.clone(),
             name: Some(name),
-            uid: Some(uid),
+            uid,
             ..ObjectReference::default()
         },
         type_: Some(if event.is_warning { "Warning" } else { "Normal" }.to_owned()),

@@ -2,16 +2,17 @@
 
 use futures::future::try_join_all;
 use k8s_openapi::api::{
+    apps::v1::Deployment,
     authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec},
     core::v1::{self as core, Event},
     storage::v1::VolumeAttachment,
 };
 use kube::{
     Api, Client,
-    api::{DeleteParams, ListParams, Patch, PatchParams, PostParams, Preconditions},
+    api::{DeleteParams, EvictParams, Patch, PatchParams, PostParams, Preconditions},
 };
 use rollcall_core::Span;
-use rollcall_recovery::{Call, Failure, Grace, Node, Outcome};
+use rollcall_recovery::{Call, Failure, Grace, Node, Outcome, Subject};
 use serde_json::json;
 use tokio::time::timeout;
 
@@ -20,11 +21,11 @@ use super::{
     events, leases,
     nodes::NodeResource,
     pods::{self, PodResource},
-    volumes,
+    volumes, workloads,
 };
 use crate::replica::{KubernetesRequest, Permission, REQUEST_TIMEOUT, Reply, WATCH_TIMEOUT};
 
-/// Looking for a local volume can take many pages, and no witness ages meanwhile.
+/// Looking for a local volume or reading a workload can take many pages, and no witness ages meanwhile.
 const SEARCH_TIMEOUT: Span = Span::minutes(1);
 
 /// A pod may ask for no grace at all, which would make its deletion a forced one.
@@ -42,7 +43,7 @@ impl Kubernetes {
     }
 
     pub async fn carry(&self, request: KubernetesRequest) -> Result<Reply, Failure> {
-        let is_search = matches!(request, KubernetesRequest::About(_, Call::FindLocalVolume(_)));
+        let is_search = matches!(request, KubernetesRequest::About(_, Call::FindLocalVolume(_) | Call::ReadWorkloads));
         let patience = if is_search { SEARCH_TIMEOUT } else { REQUEST_TIMEOUT };
         let reply = timeout(patience.into(), Box::pin(self.send(request))).await;
         let reply = reply.map_err(|_| Failure::Transient(format!("the API server did not answer in {patience}")))?;
@@ -53,7 +54,14 @@ impl Kubernetes {
         match request {
             KubernetesRequest::Review(permissions) => self.denied(permissions).await.map(Reply::Denied),
             KubernetesRequest::About(node, call) => self.call(&node, call).await.map(Reply::Outcome),
-            KubernetesRequest::CreateEvent(event) => {
+            KubernetesRequest::CreateEvent(mut event) => {
+                // `kubectl describe` finds an object's Events by its UID.
+                if let Subject::Workload(owner) = &mut event.subject
+                    && owner.uid.is_none()
+                {
+                    let deployments = Api::<Deployment>::namespaced(self.0.clone(), &owner.namespace);
+                    owner.uid = deployments.get_metadata(&owner.name).await?.metadata.uid;
+                }
                 let (namespace, event) = events::resource(event);
                 Api::<Event>::namespaced(self.0.clone(), &namespace).create(&PostParams::default(), &event).await?;
                 Ok(Reply::Outcome(Outcome::Done))
@@ -68,9 +76,12 @@ impl Kubernetes {
             Call::ReadLease(name) => return leases::read(&client, &name).await.map(Outcome::Lease),
             Call::ReadNode => return Ok(Outcome::Node(nodes.get_opt(name).await?.map(|found| found.node))),
             Call::ListPods => {
-                let on_node = ListParams::default().fields(&format!("spec.nodeName={name}"));
-                let pods = Api::<PodResource>::all(client).list(&on_node).await?;
-                return Ok(Outcome::Pods(pods.into_iter().map(Into::into).collect()));
+                return Ok(Outcome::Pods(pods::on_node(&client, name).await?.into_iter().map(Into::into).collect()));
+            }
+            Call::ReadWorkloads => return workloads::of_node(&client, name).await.map(Outcome::Workloads),
+            Call::Evict(pod) => {
+                let eviction = EvictParams { delete_options: Some(exactly(&pod.uid, None)), ..EvictParams::default() };
+                Api::<core::Pod>::namespaced(client, &pod.namespace).evict(&pod.name, &eviction).await?;
             }
             Call::FindLocalVolume(names) => return volumes::find_local(client, &names).await.map(Outcome::LocalVolume),
             Call::Patch(_, to) => _ = nodes.patch(name, &patching, &Patch::Merge(node.patch(&to))).await?,

@@ -1,4 +1,4 @@
-//! The agent's metrics. Every label comes from a fixed list, and each series exists from the start.
+//! The agent's metrics. Every label but a pool's name comes from a fixed list, and its series exists from the start.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -20,6 +20,8 @@ pub(super) struct Metrics {
     fencing: Gauge,
     stuck: Gauge,
     leaving: Gauge,
+    needing_attention: Gauge,
+    pools: Family<[(&'static str, String); 1], Gauge>,
     silent: Family<Labels<1>, Gauge>,
     suspects: Family<Labels<1>, Gauge>,
     notices: Family<Labels<1>, Gauge>,
@@ -52,6 +54,8 @@ impl Metrics {
             stuck: metric!("stuck_nodes", "Nodes whose fence cannot end"),
             silent: metric!("silent_nodes", "Nodes whose kubelet is silent although their instance is not gone"),
             leaving: metric!("leaving_nodes", "Nodes that the autoscaler has been told are leaving"),
+            needing_attention: metric!("needs_attention_nodes", "Nodes whose repair needs a person"),
+            pools: metric!("pool_nodes", "Nodes in each pool of repair.pools"),
             suspects: metric!("suspect_nodes", "Nodes whose instance is probably gone"),
             notices: metric!("notice_nodes", "Nodes whose instance AWS has warned about"),
             losses: metric!("losses", "Nodes whose instance went"),
@@ -85,6 +89,10 @@ impl Metrics {
         self.fencing.set(gauge(readings.nodes.fencing));
         self.stuck.set(gauge(readings.nodes.stuck));
         self.leaving.set(gauge(readings.nodes.leaving));
+        self.needing_attention.set(gauge(readings.nodes.needing_attention));
+        for (name, &count) in &readings.pools {
+            self.pools.get_or_create(&[("pool", name.clone())]).set(gauge(count));
+        }
         publish_each(&self.suspects, "kind", Suspicion::KNOWN, Suspicion::label, &readings.nodes.suspects);
         publish_each(&self.notices, "kind", NoticeKind::KNOWN, NoticeKind::label, &readings.nodes.notices);
         publish_each(&self.silent, "state", SilenceKind::KNOWN, SilenceKind::label, &readings.nodes.silent);

@@ -11,11 +11,13 @@ mod node_claims;
 mod nodes;
 mod options;
 mod pods;
+mod pools;
 mod removals;
 pub mod rollcall;
 mod run;
 mod volumes;
 mod watches;
+mod workloads;
 
 pub use options::Options;
 pub use run::run;

@@ -1,15 +1,14 @@
 //! The command line.
 
-use std::{net::SocketAddr, num::NonZeroUsize};
+use std::{net::SocketAddr, num::NonZeroUsize, path::PathBuf};
 
+use anyhow::{Context, Result, anyhow};
 use clap::{Parser, builder::NonEmptyStringValueParser};
-use rollcall_core::Span;
-use rollcall_recovery::{Levels, Policy};
+use rollcall_recovery::{Levels, Patience, Policy, Pools};
+use serde_json::json;
 
+use super::pools;
 use crate::replica::Config;
-
-/// A machine that reboots is back in about this long.
-const LEAST_REPAIR_WAIT: Span = Span::minutes(1);
 
 /// Acts on Rollcall's answers in a Kubernetes cluster. By default it only writes Events and metrics.
 #[derive(Debug, Clone, Parser)]
@@ -45,12 +44,18 @@ pub struct Options {
     /// Also free a stopped machine's pods and volumes, and keep its Node
     #[arg(long, requires = "fence")]
     pub fence_stopped: bool,
-    /// Ask the stack to terminate a hung machine
+    /// Ask the stack to repair a hung machine
     #[arg(long, requires = "fence")]
     pub repair: bool,
     /// How long after its last heartbeat, if no status check has failed
-    #[arg(long, default_value = "3m", value_name = "DURATION", value_parser = repair_wait)]
-    pub repair_after: Span,
+    #[arg(long, default_value = "3m", value_name = "DURATION")]
+    pub repair_after: Patience,
+    /// The same once a status check has failed [default: a third of that, and at least 1m]
+    #[arg(long, value_name = "DURATION")]
+    pub repair_after_failed_check: Option<Patience>,
+    /// A list of pools in YAML or JSON, each with its own rules for repair
+    #[arg(long, value_name = "FILE")]
+    pub repair_pools: Option<PathBuf>,
     /// How many Nodes all replicas together may be tainting and emptying
     #[arg(long, default_value = "10", value_name = "N")]
     pub max_fencing: NonZeroUsize,
@@ -65,21 +70,18 @@ impl Options {
         Levels { autoscaler, fence, fence_unlisted, fence_stopped, repair }
     }
 
-    pub(super) fn config(&self) -> Config {
-        Config {
+    pub(super) fn config(&self) -> Result<Config> {
+        let read_pools = || {
+            let list = self.repair_pools.as_deref().map_or(Ok(json!([])), pools::read)?;
+            let after_failed_check = self.repair_after_failed_check.map(|wait| wait.0);
+            Pools::new(self.repair_after.0, after_failed_check, &list).map_err(|mistake| anyhow!(mistake))
+        };
+        let pools = read_pools()
+            .with_context(|| format!("cannot use {}", self.repair_pools.clone().unwrap_or_default().display()))?;
+        Ok(Config {
             cluster: self.cluster.clone(),
-            policy: Policy {
-                levels: self.levels(),
-                max_fencing: self.max_fencing.get(),
-                repair_after: self.repair_after,
-            },
+            policy: Policy { levels: self.levels(), max_fencing: self.max_fencing.get(), pools },
             autoscaler_namespace: self.autoscaler_namespace.clone(),
-        }
+        })
     }
-}
-
-fn repair_wait(text: &str) -> anyhow::Result<Span> {
-    let wait = text.parse()?;
-    anyhow::ensure!(wait >= LEAST_REPAIR_WAIT, "it must be at least {LEAST_REPAIR_WAIT}");
-    Ok(wait)
 }

@@ -1,11 +1,15 @@
 //! Reading the little of a pod that the agent needs.
 
+use std::path::Path;
+
 use k8s_openapi::{
-    api::core::v1::{self as core, PodCondition, Toleration},
+    api::core::v1::{self as core, HostPathVolumeSource, PodCondition, ResourceRequirements, Toleration, VolumeMount},
     apimachinery::pkg::apis::meta::v1 as meta,
     jiff::Timestamp,
 };
-use rollcall_recovery::{OUT_OF_SERVICE, Pod, PodKind};
+use kube::{Api, Client, api::ListParams};
+use rollcall_core::Span;
+use rollcall_recovery::{OUT_OF_SERVICE, Owner, Pod, PodKind, PodPhase};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -25,9 +29,28 @@ pub(super) struct PodResource {
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Spec {
+    node_name: String,
     tolerations: Vec<Toleration>,
+    containers: Vec<Container>,
+    init_containers: Vec<Container>,
+    resources: ResourceRequirements,
+    volumes: Vec<Volume>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Container {
+    resources: ResourceRequirements,
+    volume_mounts: Vec<VolumeMount>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Volume {
+    name: String,
+    host_path: Option<HostPathVolumeSource>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -35,6 +58,42 @@ struct Spec {
 struct Status {
     phase: String,
     conditions: Vec<PodCondition>,
+}
+
+pub(super) async fn on_node(client: &Client, node: &str) -> kube::Result<Vec<PodResource>> {
+    let on_node = ListParams::default().fields(&format!("spec.nodeName={node}"));
+    Ok(Api::all(client.clone()).list(&on_node).await?.items)
+}
+
+impl Spec {
+    /// A socket and the logs are the machine's own, and no data of the pod's.
+    fn written_host_path(&self) -> Option<String> {
+        let mounts = || self.containers.iter().chain(&self.init_containers).flat_map(|it| &it.volume_mounts);
+        self.volumes.iter().find_map(|volume| {
+            let HostPathVolumeSource { path, type_ } = volume.host_path.as_ref()?;
+            let is_socket =
+                type_.as_deref() == Some("Socket") || Path::new(path).extension().is_some_and(|it| it == "sock");
+            let is_written = mounts().any(|mount| mount.name == volume.name && mount.read_only != Some(true));
+            (is_written && !is_socket && !Path::new(path).starts_with("/var/log")).then(|| path.clone())
+        })
+    }
+
+    fn has_memory_limit(&self) -> bool {
+        let is_limited = |it: &ResourceRequirements| it.limits.as_ref().is_some_and(|all| all.contains_key("memory"));
+        is_limited(&self.resources) || self.containers.iter().all(|container| is_limited(&container.resources))
+    }
+}
+
+/// A Deployment names each ReplicaSet for itself and the hash that it puts on the pods.
+fn owner(pod: &meta::ObjectMeta) -> Option<Owner> {
+    let direct = pod.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))?.clone();
+    let hash =
+        pod.labels.as_ref().and_then(|labels| labels.get("pod-template-hash")).filter(|_| direct.kind == "ReplicaSet");
+    let (kind, name, uid) = match hash.and_then(|hash| direct.name.strip_suffix(&format!("-{hash}"))) {
+        Some(deployment) => ("Deployment".to_owned(), deployment.to_owned(), None),
+        None => (direct.kind, direct.name, Some(direct.uid)),
+    };
+    Some(Owner { api_version: direct.api_version, kind, namespace: pod.namespace.clone()?, name, uid })
 }
 
 impl From<PodResource> for Pod {
@@ -54,15 +113,31 @@ impl From<PodResource> for Pod {
             PodKind::Ordinary
         };
         let scheduled = status.conditions.iter().find(|condition| condition.type_ == "PodScheduled");
+        let holds = |kind| status.conditions.iter().any(|it| it.type_ == kind && it.status == "True");
+        let annotation = |key| metadata.annotations.as_ref().and_then(|all| all.get(key)).map(String::as_str);
+        let phase = match status.phase.as_str() {
+            "Succeeded" | "Failed" => PodPhase::Ended,
+            "Pending" => PodPhase::Pending,
+            _ => PodPhase::Running,
+        };
         Self {
+            kind,
+            phase,
+            owner: owner(&metadata),
+            created_at: metadata.creation_timestamp.as_ref().map(time).unwrap_or_default(),
+            scheduled_at: scheduled.and_then(|condition| condition.last_transition_time.as_ref()).map(time),
+            is_ready: holds("Ready"),
+            is_terminating: metadata.deletion_timestamp.is_some(),
+            is_accounted_for: phase == PodPhase::Ended || holds(DISRUPTION_TARGET),
+            is_not_to_be_disrupted: annotation("karpenter.sh/do-not-disrupt").is_some_and(|value| value != "false")
+                || annotation("cluster-autoscaler.kubernetes.io/safe-to-evict") == Some("false"),
+            has_memory_limit: spec.has_memory_limit(),
+            host_path: spec.written_host_path(),
+            grace: Span::seconds(metadata.deletion_grace_period_seconds.unwrap_or(0).try_into().unwrap_or(u32::MAX)),
+            node: spec.node_name,
             namespace: metadata.namespace.unwrap_or_default(),
             name: metadata.name.unwrap_or_default(),
             uid: metadata.uid.unwrap_or_default(),
-            kind,
-            scheduled_at: scheduled.and_then(|condition| condition.last_transition_time.as_ref()).map(time),
-            is_terminating: metadata.deletion_timestamp.is_some(),
-            is_accounted_for: matches!(status.phase.as_str(), "Succeeded" | "Failed")
-                || status.conditions.iter().any(|it| it.type_ == DISRUPTION_TARGET && it.status == "True"),
         }
     }
 }
@@ -77,4 +152,27 @@ pub(super) fn disruption(pod: &Pod) -> Value {
         "lastTransitionTime": meta::Time(Timestamp::now()),
     });
     json!({"metadata": {"uid": pod.uid}, "status": {"conditions": [condition]}})
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_host_path_that_is_written_and_is_no_socket_or_log_holds_data() {
+        for (path, kind, is_read_only, holds_data) in [
+            ("/var/lib/longhorn", "", false, true),
+            ("/var/logistics", "Directory", false, true),
+            ("/var/lib/longhorn", "", true, false),
+            ("/var/log/pods/", "", false, false),
+            ("/run/containerd/containerd.sock", "", false, false),
+            ("/run/agent", "Socket", false, false),
+        ] {
+            let spec = json!({
+                "volumes": [{"name": "host", "hostPath": {"path": path, "type": kind}}],
+                "containers": [{"volumeMounts": [{"name": "host", "mountPath": "/m", "readOnly": is_read_only}]}],
+            });
+            assert_eq!(Spec::deserialize(spec).unwrap().written_host_path().is_some(), holds_data, "{path}");
+        }
+    }
 }

@@ -38,6 +38,7 @@ pub async fn run(options: Options) -> Result<()> {
             () = stop => anyhow::bail!("stopped before the Nodes were clean"),
         };
     }
+    let config = options.config()?;
     let problems = Problems::awaiting(&[Topic::Kubernetes, Topic::Nodes, Topic::Rollcall].map(Into::into));
     let (metrics, registry) = Metrics::new();
     let listener =
@@ -55,7 +56,7 @@ pub async fn run(options: Options) -> Result<()> {
         match clients {
             Some((kubernetes, rollcall)) => {
                 let shell = Shell { kubernetes, rollcall, options: &options, metrics, problems: &problems };
-                Box::pin(shell.carry(stop)).await;
+                Box::pin(shell.carry(Replica::new(config), stop)).await;
             }
             // Bad configuration leaves the pod running and unready, where its log can be read.
             None => stop.await,
@@ -67,7 +68,7 @@ pub async fn run(options: Options) -> Result<()> {
     }
 }
 
-/// Without a client of Rollcall the replica still runs, so that it can take back its marks.
+/// Without a client of Rollcall the replica still runs, so that it can take back its imprint.
 async fn connect(options: &Options, problems: &Problems) -> Option<(Kubernetes, Result<Client, String>)> {
     let kubernetes = Kubernetes::connect().await.inspect_err(|error| {
         problems.report(Topic::Kubernetes.into(), Some(format!("found no cluster to work on: {}", error_chain(error))));
@@ -87,13 +88,12 @@ struct Shell<'a> {
 }
 
 impl Shell<'_> {
-    async fn carry(&self, stop: impl Future<Output = ()>) {
+    async fn carry(&self, mut replica: Replica, stop: impl Future<Output = ()>) {
         let started = Instant::now();
         let now = || {
             let wall = Time::from_millis(0) + UNIX_EPOCH.elapsed().unwrap_or_default().into();
             Now { wall, uptime: Uptime::START + started.elapsed().into() }
         };
-        let mut replica = Replica::new(self.options.config());
         let mut watches = watches::all(&self.kubernetes.0, self.options);
         let mut running = FuturesUnordered::new();
         let (mut stop, mut deadline) = (pin!(stop.fuse()), None);

@@ -193,7 +193,7 @@ fn print(story: &Located<Story>, roster: &Roster) -> Result<()> {
     let mut timeline = Table::new("TIME SOURCE WHAT");
     for moment in &reply.history {
         let by = moment.by.as_ref().map(|by| format!(" by {by}")).unwrap_or_default();
-        timeline.row([Cell::new(moment.at), Cell::new(moment.source), Cell::new(format!("{}{by}", moment.what))]);
+        timeline.row([Cell::new(moment.at), Cell::new(moment.origin()), Cell::new(format!("{}{by}", moment.what))]);
         if let Some(cause) = &moment.cause {
             timeline.row([Cell::new(""), Cell::new(""), Cell::new(format!("  cause: {cause}"))]);
         }

@@ -7,7 +7,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
 use utoipa::{IntoParams, ToSchema};
 
-pub use cluster::{MAX_NODE_NAME_CHARS, MAX_NOTES, Note, NotesReply, NotesRequest, RepairReply, RepairRequest};
+pub use cluster::{
+    EarlierRepair, MAX_NODE_NAME_CHARS, MAX_NOTES, MAX_WORKLOADS, Note, NotesReply, NotesRequest, PoolBudget,
+    RepairAction, RepairReply, RepairRequest, Taking,
+};
 
 pub use crate::repair::RepairRefusal;
 use crate::{

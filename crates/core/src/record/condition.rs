@@ -29,6 +29,10 @@ impl Record {
         self.last_terminated.max(self.listed_terminated).filter(|&at| at >= first + SAID_ANEW_AFTER)
     }
 
+    pub(crate) fn rebooted_at(&self) -> Option<Time> {
+        self.rebooted_at
+    }
+
     /// No sweep has yet borne out its termination.
     pub(crate) fn awaits_listing_as_terminated(&self) -> bool {
         self.listed_terminated.is_none()

@@ -93,6 +93,8 @@ pub struct Record {
     last_terminated: Option<Time>,
     #[serde(skip_serializing_if = "Option::is_none")]
     listed_terminated: Option<Time>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rebooted_at: Option<Time>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -144,6 +146,7 @@ impl Record {
                 }
             }
             Observation::RepairAsked { .. } => {}
+            Observation::Rebooted { .. } => raise(&mut self.rebooted_at, at),
             Observation::Missing { .. } => raise(&mut self.absence_clock, Dated(at, Clock::Started)),
             Observation::Held { .. } => raise(&mut self.absence_clock, Dated(at, Clock::Stopped)),
             Observation::Absent { as_of, .. } => raise(&mut self.absent, Dated(at, *as_of)),

@@ -7,15 +7,18 @@ use std::error::Error;
 
 use futures::future::{join, join3};
 
-use super::{Budget, Policy, RepairRefusal, Surroundings, Target, Termination, Terminator};
+use super::{Budget, CallOutcome, Method, Policy, RepairRefusal, Repairer, Surroundings, Target};
 use crate::{
-    Cause, Clue, InstanceId, Lifecycle, Observation, Record, Time,
-    api::{FreshZones, Freshness, RepairReply, RepairRequest},
+    Cause, Clue, InstanceId, Lifecycle, Observation, Record, Span, Time,
+    api::{FreshZones, Freshness, RepairAction, RepairReply, RepairRequest},
     history::Source,
     text::clip,
 };
 
 const MAX_WHY_CHARS: usize = 300;
+
+/// EC2 forces a reboot after about four minutes, and a second would only interrupt the boot.
+const REBOOT_TAKES: Span = Span::minutes(5);
 
 /// What a repair needs from the table. DynamoDB and the simulation each provide it.
 pub trait Books: Sync {
@@ -60,7 +63,7 @@ pub struct Attempt<'a, B, T> {
 
 type Verdict = Result<(), RepairRefusal>;
 
-impl<B: Books, T: Terminator> Attempt<'_, B, T> {
+impl<B: Books, T: Repairer> Attempt<'_, B, T> {
     pub async fn run(&self) -> Result<RepairReply, B::Error> {
         let table = join(self.books.record(self.id), self.books.sweeps());
         let ((record, sweeps), target, shifted) = join3(table, self.ec2.describe(self.id), self.shifted_zones()).await;
@@ -75,13 +78,16 @@ impl<B: Books, T: Terminator> Attempt<'_, B, T> {
         match verdict {
             _ if self.request.dry_run => {}
             // An ID that is nobody's gets no record, or made-up ones could fill the table.
-            Ok(()) | Err(RepairRefusal::UnknownInstance) => {}
+            Ok(()) | Err(RepairRefusal::UnknownInstance | RepairRefusal::WorkloadBusy) => {}
             Err(RepairRefusal::Ec2Failed) if record.is_none() => {}
             Err(refusal) => self.books.merge(self.id, self.asked(Some(refusal))).await?,
         }
         Ok(match verdict {
-            Ok(()) if self.request.dry_run => RepairReply::terminated("This was a dry run. It would be terminated."),
-            Ok(()) => RepairReply::terminated("EC2 is terminating the instance."),
+            Ok(()) => RepairReply::granted(self.request),
+            Err(refusal @ RepairRefusal::WorkloadBusy) => {
+                let earlier = self.books.budget(self.cluster).await?.others(self.id, self.books.now()).collect();
+                RepairReply { earlier, ..RepairReply::refused(refusal) }
+            }
             Err(refusal) => RepairReply::refused(refusal),
         })
     }
@@ -92,23 +98,37 @@ impl<B: Books, T: Terminator> Attempt<'_, B, T> {
         around: &Surroundings,
         record: Option<&Record>,
     ) -> Result<Verdict, B::Error> {
-        let Self { books, cluster, id, policy, .. } = *self;
+        let Self { books, cluster, id, policy, request, .. } = *self;
+        let (now, is_reboot) = (books.now(), request.action == RepairAction::Reboot);
+        let is_termination = !is_reboot && !request.reserve;
         let is_stuck_in_repair = target.is_some_and(|target| target.state.is_irreversible())
             && record.and_then(Record::cause) == Some(Cause::Repair);
-        Ok(match policy.check(cluster, target, around, books.now()) {
+        let is_rebooting = record.and_then(Record::rebooted_at).is_some_and(|at| now.since(at) < REBOOT_TAKES);
+        Ok(match policy.check(cluster, request.action, target, around, now) {
             // An earlier call took effect, though its reply may never have arrived.
-            Err(RepairRefusal::AlreadyLeaving) if books.budget(cluster).await?.holds(id, books.now()) => Ok(()),
-            Err(refusal) => Err(refusal),
-            // It has been paid for. A few bad hosts would otherwise hold the budget for as long as they are stuck.
-            Ok(()) if is_stuck_in_repair => self.judge(&self.ec2.terminate(id, self.request.dry_run).await),
-            Ok(()) if self.request.dry_run => {
-                match books.budget(cluster).await?.spend(id, policy.per_hour, books.now()) {
-                    Ok(_) => self.judge(&self.ec2.terminate(id, true).await),
-                    Err(refusal) => Err(refusal),
-                }
+            Err(RepairRefusal::AlreadyLeaving) if is_termination && books.budget(cluster).await?.holds(id, now) => {
+                Ok(())
             }
-            Ok(()) => self.terminate().await?,
+            Err(refusal) => Err(refusal),
+            Ok(()) if is_reboot && is_rebooting => Ok(()),
+            // It has been paid for. A few bad hosts would otherwise hold the budget for as long as they are stuck.
+            Ok(()) if is_termination && is_stuck_in_repair => {
+                self.judge(&self.ec2.call(id, Method::CutPower, request.dry_run).await)
+            }
+            Ok(()) if request.dry_run => match books.budget(cluster).await?.spend(id, request, policy.per_hour, now) {
+                Ok(_) => self.judge(&self.ec2.call(id, self.method(), true).await),
+                Err(refusal) => Err(refusal),
+            },
+            Ok(()) => self.pay_and_call().await?,
         })
+    }
+
+    fn method(&self) -> Method {
+        match self.request.action {
+            RepairAction::Reboot => Method::Reboot,
+            RepairAction::Terminate if self.request.graceful => Method::ShutDown,
+            RepairAction::Terminate => Method::CutPower,
+        }
     }
 
     /// The IDs of the shifted zones, if they can be read.
@@ -118,22 +138,24 @@ impl<B: Books, T: Terminator> Attempt<'_, B, T> {
         Some(shifts.ok()?.into_iter().map(|shift| shift.zone_id).collect())
     }
 
-    async fn terminate(&self) -> Result<Verdict, B::Error> {
-        let Self { books, cluster, id, policy, .. } = *self;
-        let receipt =
-            match books.change_budget(cluster, |budget| budget.spend(id, policy.per_hour, books.now())).await? {
-                Ok(receipt) => receipt,
-                Err(refusal) => return Ok(Err(refusal)),
-            };
+    async fn pay_and_call(&self) -> Result<Verdict, B::Error> {
+        let Self { books, cluster, id, policy, request, .. } = *self;
+        let spend = |budget: &mut Budget| budget.spend(id, request, policy.per_hour, books.now());
+        let receipt = match books.change_budget(cluster, spend).await? {
+            Ok(receipt) => receipt,
+            Err(refusal) => return Ok(Err(refusal)),
+        };
         let at = books.now();
         books.merge(id, self.asked(None)).await?;
-        let termination = self.ec2.terminate(id, false).await;
-        match termination {
-            Termination::Protected | Termination::Denied | Termination::NotFound => {
+        let outcome = self.ec2.call(id, self.method(), request.reserve).await;
+        match (&outcome, request.action) {
+            (CallOutcome::Protected | CallOutcome::Denied | CallOutcome::NotFound, _) => {
                 books.change_budget(cluster, |budget| budget.refund(&receipt)).await?;
             }
-            Termination::Throttled => {}
-            Termination::Accepted | Termination::Uncertain(_) => {
+            _ if request.reserve => {}
+            // Only one that is known to be accepted, since the next action is a termination.
+            (CallOutcome::Accepted, RepairAction::Reboot) => books.merge(id, Observation::Rebooted { at }).await?,
+            (CallOutcome::Accepted | CallOutcome::Uncertain(_), RepairAction::Terminate) => {
                 let caller = self.caller.map(str::to_owned);
                 let clue = Clue { at, source: Source::Mark, cause: Some(Cause::Repair), caller };
                 // The caller must hear of the termination, even if its cause goes unrecorded.
@@ -141,18 +163,19 @@ impl<B: Books, T: Terminator> Attempt<'_, B, T> {
                     books.log(id, "cannot record the repair as the cause", &error);
                 }
             }
+            _ => {}
         }
-        Ok(self.judge(&termination))
+        Ok(self.judge(&outcome))
     }
 
-    fn judge(&self, termination: &Termination) -> Verdict {
-        Err(match termination {
-            Termination::Accepted => return Ok(()),
-            Termination::Protected => RepairRefusal::Protected,
-            Termination::Denied => RepairRefusal::Denied,
-            Termination::NotFound => RepairRefusal::UnknownInstance,
-            Termination::Throttled => RepairRefusal::Ec2Failed,
-            Termination::Uncertain(error) => self.ec2_failed(error),
+    fn judge(&self, outcome: &CallOutcome) -> Verdict {
+        Err(match outcome {
+            CallOutcome::Accepted => return Ok(()),
+            CallOutcome::Protected => RepairRefusal::Protected,
+            CallOutcome::Denied => RepairRefusal::Denied,
+            CallOutcome::NotFound => RepairRefusal::UnknownInstance,
+            CallOutcome::Throttled => RepairRefusal::Ec2Failed,
+            CallOutcome::Uncertain(error) => self.ec2_failed(error),
         })
     }
 
@@ -166,7 +189,15 @@ impl<B: Books, T: Terminator> Attempt<'_, B, T> {
         // One cluster does not get to write in another's history.
         let may_be_foreign = matches!(refused, Some(OtherCluster | Ec2Failed | AlreadyLeaving));
         let why = Some(clip(self.request.why.trim(), MAX_WHY_CHARS)).filter(|why| !why.is_empty() && !may_be_foreign);
-        Observation::RepairAsked { at: self.books.now(), by: self.caller.map(str::to_owned), why, refused }
+        let (action, is_reservation) = (self.request.action, self.request.reserve);
+        Observation::RepairAsked {
+            at: self.books.now(),
+            by: self.caller.map(str::to_owned),
+            why,
+            action,
+            is_reservation,
+            refused,
+        }
     }
 }
 

@@ -1,30 +1,46 @@
-//! The count of a cluster's repairs in the last hour.
+//! A cluster's repairs in the last hour: how many there were, and what each took down.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 use super::RepairRefusal;
-use crate::{InstanceId, Span, Time};
+use crate::{
+    InstanceId, Span, Time,
+    api::{EarlierRepair, RepairRequest, Taking},
+};
 
 const WINDOW: Span = Span::hours(1);
 
-/// It is stored before each call to terminate, on condition that nobody else has stored it since it was read.
+/// No request lasts this long, so an older call will not be refunded.
+const SETTLED_AFTER: Span = Span::minutes(2);
+
+/// It is stored before each call to EC2, on condition that nobody else has stored it since it was read.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Budget {
     /// The latest call for each instance, since any of its calls may be the one that took effect.
     calls: BTreeMap<InstanceId, Time>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    details: BTreeMap<InstanceId, Details>,
     #[serde(skip_serializing_if = "Option::is_none")]
     lost_at: Option<Time>,
 }
 
-/// What one [`Budget::spend`] changed.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+struct Details {
+    /// The calls that stand if the latest is refunded, oldest first.
+    earlier_calls: Vec<Time>,
+    pool: Option<String>,
+    took: Option<Taking>,
+}
+
+/// The call that one [`Budget::spend`] added.
 #[derive(Debug, Clone)]
 pub struct Receipt {
     id: InstanceId,
     at: Time,
-    earlier: Option<Time>,
 }
 
 impl Budget {
@@ -39,25 +55,60 @@ impl Budget {
     }
 
     /// Takes a place for the instance, unless it has one already.
-    pub fn spend(&mut self, id: &InstanceId, per_hour: u32, now: Time) -> Result<Receipt, RepairRefusal> {
+    pub fn spend(
+        &mut self,
+        id: &InstanceId,
+        request: &RepairRequest,
+        per_hour: u32,
+        now: Time,
+    ) -> Result<Receipt, RepairRefusal> {
         self.calls.retain(|_, at| counts(*at, now));
-        let earlier = self.calls.get(id).copied();
-        let is_used_up = self.calls.len() >= per_hour as usize || self.lost_at.is_some_and(|at| counts(at, now));
-        if is_used_up && earlier.is_none() {
+        self.details.retain(|id, _| self.calls.contains_key(id));
+        let is_pool_spent = request.pool.as_ref().is_some_and(|pool| {
+            self.details.values().filter(|it| it.pool.as_ref() == Some(&pool.name)).count() >= pool.per_hour as usize
+        });
+        let is_spent = self.calls.len() >= per_hour as usize || self.lost_at.is_some_and(|at| counts(at, now));
+        if (is_spent || is_pool_spent) && !self.calls.contains_key(id) {
             return Err(RepairRefusal::OverBudget);
         }
-        // No two calls share a date, so that a refund can tell whether its own is still the latest.
-        let at = earlier.map_or(now, |earlier| now.max(earlier + Span::MILLISECOND));
-        self.calls.insert(id.clone(), at);
-        Ok(Receipt { id: id.clone(), at, earlier })
+        let is_unweighed = |earlier: EarlierRepair| {
+            let mut taken = request.takes.iter().flat_map(|taking| taking.workloads.keys());
+            Some(earlier.at) > request.weighed_until && taken.any(|name| earlier.took.workloads.contains_key(name))
+        };
+        if self.others(id, now).any(is_unweighed) {
+            return Err(RepairRefusal::WorkloadBusy);
+        }
+
+        // Each call is dated after all the others, so that its date names it.
+        let at = self.calls.values().max().map_or(now, |&latest| now.max(latest + Span::MILLISECOND));
+        let details = self.details.entry(id.clone()).or_default();
+        details.earlier_calls.extend(self.calls.insert(id.clone(), at));
+        let settled = details.earlier_calls.partition_point(|&at| now.since(at) > SETTLED_AFTER);
+        details.earlier_calls.drain(..settled.saturating_sub(1));
+        details.pool = request.pool.as_ref().map(|pool| pool.name.clone()).or(details.pool.take());
+        details.took = request.takes.clone().or(details.took.take());
+        Ok(Receipt { id: id.clone(), at })
     }
 
     /// Takes back a call that EC2 refused outright, or a protected instance would hold a place for ever.
-    pub fn refund(&mut self, Receipt { id, at, earlier }: &Receipt) {
-        if self.calls.get(id) == Some(at) {
-            self.calls.remove(id);
-            self.calls.extend(earlier.map(|earlier| (id.clone(), earlier)));
-        }
+    pub fn refund(&mut self, Receipt { id, at }: &Receipt) {
+        let Some(Details { earlier_calls, .. }) = self.details.get_mut(id) else { return };
+        earlier_calls.extend(self.calls.remove(id));
+        earlier_calls.retain(|call| call != at);
+        self.calls.extend(earlier_calls.pop().map(|latest| (id.clone(), latest)));
+    }
+
+    /// The repairs of other instances that said what they took.
+    pub fn others(&self, id: &InstanceId, now: Time) -> impl Iterator<Item = EarlierRepair> {
+        self.calls.iter().filter(move |&(other, &at)| other != id && counts(at, now)).filter_map(move |(other, &at)| {
+            let age_seconds = (now.since(at).millis() / 1000).try_into().ok()?;
+            Some(EarlierRepair {
+                instance_id: other.clone(),
+                at,
+                age_seconds,
+                took: self.details.get(other)?.took.clone()?,
+            })
+        })
     }
 }
 

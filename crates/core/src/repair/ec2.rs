@@ -16,6 +16,8 @@ pub struct Target {
     pub suspended: Vec<String>,
     /// An Auto Scaling group or a NodePool will replace it.
     pub has_replacement: bool,
+    /// AWS runs it, as in EKS Auto Mode.
+    pub is_managed: bool,
     pub launched_at: Option<Time>,
     pub zone: Option<String>,
     pub zone_id: Option<String>,
@@ -34,6 +36,7 @@ impl Target {
             group: group.map(str::to_owned),
             suspended: Vec::new(),
             has_replacement: group.or_else(|| profile::NODE_POOL_TAGS.into_iter().find_map(value_of)).is_some(),
+            is_managed: false,
             launched_at: None,
             zone: None,
             zone_id: None,
@@ -41,10 +44,18 @@ impl Target {
     }
 }
 
-/// EC2's reply to a call to terminate.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Method {
+    /// Terminates it without waiting for its operating system.
+    CutPower,
+    ShutDown,
+    Reboot,
+}
+
+/// EC2's reply to the call that repairs.
 #[derive(Debug)]
-pub enum Termination {
-    /// It is shutting down or, in a dry run, would be.
+pub enum CallOutcome {
+    /// In a dry run, it would be.
     Accepted,
     Protected,
     Denied,
@@ -55,12 +66,12 @@ pub enum Termination {
 }
 
 /// Each call must end within a few seconds, because a caller is waiting.
-pub trait Terminator: Send + Sync {
+pub trait Repairer: Send + Sync {
     /// `None` if EC2 does not know the instance.
     fn describe(&self, id: &InstanceId) -> impl Future<Output = Result<Option<Target>, FleetError>> + Send;
 
     fn active_shifts(&self) -> impl Future<Output = Result<Vec<Shift>, FleetError>> + Send;
 
-    /// Terminates it without waiting for its operating system. A dry run checks only the permission.
-    fn terminate(&self, id: &InstanceId, dry_run: bool) -> impl Future<Output = Termination> + Send;
+    /// A dry run checks only the permission.
+    fn call(&self, id: &InstanceId, method: Method, dry_run: bool) -> impl Future<Output = CallOutcome> + Send;
 }

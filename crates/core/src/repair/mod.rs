@@ -1,4 +1,4 @@
-//! Whether the stack may terminate an instance that a cluster asks it to.
+//! Whether the stack may terminate or reboot an instance that a cluster asks it to.
 //!
 //! The agent knows that a kubelet is silent; the stack knows the fleet. A request must pass
 //! [`Policy::check`] and then take its place in the cluster's [`Budget`]. Whatever is in doubt refuses.
@@ -12,15 +12,16 @@ use crate::open_set::open_set;
 
 pub use attempt::{Attempt, Books, Sweeps};
 pub use budget::{Budget, Receipt};
-pub use ec2::{Target, Termination, Terminator};
+pub use ec2::{CallOutcome, Method, Repairer, Target};
 pub use policy::{Policy, PolicyError, Surroundings};
 
 open_set! { growing
-    /// Why an instance was not terminated.
+    /// Why an instance was not repaired.
     pub enum RepairRefusal {
         NotEnabled = "not_enabled",
         UnknownInstance = "unknown_instance",
         OtherCluster = "other_cluster",
+        Managed = "managed",
         NoReplacement = "no_replacement",
         Suspended = "suspended",
         NotRunning = "not_running",
@@ -30,6 +31,7 @@ open_set! { growing
         ZoneShifted = "zone_shifted",
         BreakerOpen = "breaker_open",
         OverBudget = "over_budget",
+        WorkloadBusy = "workload_busy",
         Protected = "protected",
         Denied = "denied",
         Ec2Failed = "ec2_failed",
@@ -43,6 +45,7 @@ impl RepairRefusal {
             Self::NotEnabled => "The stack's RepairClusters does not name this cluster.",
             Self::UnknownInstance => "EC2 does not know the instance.",
             Self::OtherCluster => "The instance's tags do not give it to this cluster alone.",
+            Self::Managed => "AWS manages the instance, as in EKS Auto Mode, and EKS repairs it itself.",
             Self::NoReplacement => "No Auto Scaling group or NodePool would replace the instance.",
             Self::Suspended => "The instance's group has suspended its launches, terminations or health checks.",
             Self::NotRunning => "The instance is not running.",
@@ -51,9 +54,10 @@ impl RepairRefusal {
             Self::ZoneStale => "No recent sweep has read the instance's zone.",
             Self::ZoneShifted => "The instance's zone is shifted, or the shifts cannot be read.",
             Self::BreakerOpen => "The breaker is open: many instances are missing from EC2 at once.",
-            Self::OverBudget => "The cluster has used up its RepairsPerHour.",
+            Self::OverBudget => "The cluster has used up its RepairsPerHour, or the pool its perHour.",
+            Self::WorkloadBusy => "Another repair, which the caller had not weighed, took one of the same workloads.",
             Self::Protected => "The instance has termination protection, which Rollcall never lifts.",
-            Self::Denied => "IAM does not let the stack terminate it; see that eks:cluster-name names the cluster.",
+            Self::Denied => "IAM does not let the stack repair it; see that eks:cluster-name names the cluster.",
             Self::Ec2Failed => "EC2 failed or throttled the call. Asking again is safe.",
             Self::Other(_) => "A later release of Rollcall gave this reason.",
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{RepairRefusal, Target};
 use crate::{
     Span, Time,
-    api::{RepairReply, RepairRequest},
+    api::{RepairAction, RepairReply, RepairRequest},
     text::clip,
 };
 
@@ -93,6 +93,7 @@ impl Policy {
     pub fn check(
         &self,
         cluster: &str,
+        action: RepairAction,
         target: Option<&Target>,
         around: &Surroundings,
         now: Time,
@@ -106,12 +107,14 @@ impl Policy {
         // Before the tags, which a terminated instance soon loses.
         require(!target.state.is_terminated(), Refusal::AlreadyLeaving)?;
         require(target.owner.as_deref() == Some(cluster), Refusal::OtherCluster)?;
+        require(!target.is_managed, Refusal::Managed)?;
+        let is_reboot = action == RepairAction::Reboot;
         if target.state.is_irreversible() {
-            require(has_lasted(around.shutting_down_since, STUCK_AFTER), Refusal::AlreadyLeaving)?;
+            require(!is_reboot && has_lasted(around.shutting_down_since, STUCK_AFTER), Refusal::AlreadyLeaving)?;
         } else {
             require(target.state.is_running(), Refusal::NotRunning)?;
         }
-        require(target.has_replacement, Refusal::NoReplacement)?;
+        require(target.has_replacement || is_reboot, Refusal::NoReplacement)?;
         require(!target.suspended.iter().any(|process| NEEDED_PROCESSES.contains(&&**process)), Refusal::Suspended)?;
         require(has_lasted(target.launched_at, YOUNGEST), Refusal::TooYoung)?;
         require(around.is_zone_fresh, Refusal::ZoneStale)?;

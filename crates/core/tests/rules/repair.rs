@@ -26,7 +26,7 @@ proptest! {
         for (instance, pause, [is_refused, refunds]) in steps {
             now = now + Span::minutes(pause * 13);
             let id: InstanceId = format!("i-{instance:08x}").parse()?;
-            match budget.spend(&id, PER_HOUR, now) {
+            match budget.spend(&id, &<_>::default(), PER_HOUR, now) {
                 Ok(receipt) if is_refused => refused.push(receipt),
                 Ok(_) => terminated.push((now, id)),
                 Err(_) => {}

@@ -1,4 +1,4 @@
-//! A cluster's request to terminate an instance. Only a router that is given a [`Terminator`] can grant one.
+//! A cluster's request to terminate or reboot an instance. Only a router that is given a [`Repairer`] can grant one.
 
 use std::{fmt::Display, sync::Arc};
 
@@ -10,7 +10,7 @@ use axum::{
 use rollcall_core::{
     Home,
     api::{RepairRefusal, RepairReply, RepairRequest},
-    repair::{Attempt, Policy, Terminator},
+    repair::{Attempt, Policy, Repairer},
     text::clip,
 };
 
@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{Service, metrics::Metric};
 
-/// Asks for one instance's termination. Repeating a request is safe, and costs no more of the budget.
+/// Asks for one instance's termination or reboot. Repeating a request is safe, and costs no more of the budget.
 #[utoipa::path(post, path = "/v1/clusters/{cluster}/repairs", tag = "repairs", request_body = RepairRequest,
     params(("cluster" = String, Path, description = "The caller's own cluster")),
     responses((status = 200, description = "That it was done, or why not", body = RepairReply), Failures))]
@@ -34,7 +34,7 @@ pub(super) async fn repair(
 }
 
 /// The repair route alone, served by `ec2` for the clusters that `policy` names.
-pub fn repair_router(service: Service, home: Home, policy: Policy, ec2: impl Terminator + 'static) -> Router {
+pub fn repair_router(service: Service, home: Home, policy: Policy, ec2: impl Repairer + 'static) -> Router {
     let route = Arc::new(Route { service, home, policy, ec2 });
     let handler = async move |cluster, caller: Option<Extension<Caller>>, request| {
         let (cluster, request) = (cluster_in(cluster)?, read_write_request::<RepairRequest>(request).await?);
@@ -53,7 +53,7 @@ struct Route<T> {
     ec2: T,
 }
 
-impl<T: Terminator> Route<T> {
+impl<T: Repairer> Route<T> {
     async fn serve(
         &self,
         cluster: &str,
@@ -70,10 +70,15 @@ impl<T: Terminator> Route<T> {
         if home.excludes_arn(&request.id) || home.excludes_zone(&request.id) {
             return Err(invalid(&"names another account or region than this stack's"));
         }
+        if let Some(excess) = request.excess() {
+            return Err(ApiError::bad_request(excess));
+        }
         let reads_shifts = service.settings.zonal_shift;
         let reply = Attempt { books: service, ec2, policy, reads_shifts, cluster, id, caller, request }.run().await?;
-        if !request.dry_run {
+        let is_under_way = reply.refused.map_or(request.reserve, |refusal| refusal == RepairRefusal::WorkloadBusy);
+        if !request.dry_run && !is_under_way {
             let outcome = match reply.refused {
+                None if reply.rebooted => "rebooted",
                 None => "terminated",
                 Some(RepairRefusal::Denied | RepairRefusal::Ec2Failed) => "failed",
                 Some(_) => "refused",

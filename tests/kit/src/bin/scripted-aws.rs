@@ -1,7 +1,7 @@
 //! The scripted account as a program. It prints its address, and serves until it is killed.
 //!
 //! `POST /script` changes the account, `GET /calls` counts the actions that have been called, and
-//! `GET /terminations` lists the instances that it was told to terminate.
+//! `GET /terminations` lists the instances that it was told to terminate, and `GET /reboots` those to reboot.
 
 use rollcall_testkit::fleet::ScriptedFleet;
 

@@ -11,6 +11,7 @@ pub(super) fn handle(account: &mut Account, action: &str, request: &Request) -> 
     match action {
         "DescribeInstances" => describe_instances(account, request, limit),
         "DescribeInstanceStatus" => health::describe_status(account, request),
+        "RebootInstances" => health::reboot(account, request),
         "TerminateInstances" => health::terminate(account, request),
         "DescribeSubnets" => {
             let (page, next) = account.page(filtered(&account.subnets, request), request, limit, "nextToken");
@@ -153,6 +154,7 @@ fn describe(id: &str, instance: &Instance, group: Option<&String>, (interfaces, 
         ),
         optional("ipv6Address", instance.ipv6_address.as_ref().filter(|_| instance.state != "terminated")),
         format!("<hibernationOptions>{}</hibernationOptions>", element("configured", instance.hibernation)),
+        format!("<operator>{}</operator>", element("managed", instance.is_managed)),
         optional("instanceType", instance.instance_type.as_ref()),
         optional("instanceLifecycle", instance.is_spot.then_some("spot")),
         optional("launchTime", instance.launched_at),

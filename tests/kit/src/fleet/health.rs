@@ -1,4 +1,4 @@
-//! EC2's status checks, and its call to terminate.
+//! EC2's status checks, and its calls to reboot and to terminate.
 
 use serde::Serialize;
 
@@ -34,6 +34,14 @@ pub(super) fn describe_status(account: &Account, request: &Request) -> Result<St
     });
     let status = format!("<{summary}><status>impaired</status></{summary}>");
     Ok(set("instanceStatusSet", failing.map(|(id, _)| element("instanceId", id) + &status)))
+}
+
+pub(super) fn reboot(account: &mut Account, request: &Request) -> Result<String, Failure> {
+    if request.get("DryRun") == Some("true") {
+        return fail("DryRunOperation", "Request would have succeeded, but DryRun flag is set.");
+    }
+    account.reboots.extend(request.get("InstanceId.1").map(str::to_owned));
+    Ok(element("return", true))
 }
 
 pub(super) fn terminate(account: &mut Account, request: &Request) -> Result<String, Failure> {

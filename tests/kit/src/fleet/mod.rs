@@ -92,6 +92,7 @@ pub struct Account {
     pub calls: BTreeMap<String, usize>,
     /// Oldest first. Each leaves its instance `shutting-down`, for the test to finish.
     pub terminations: Vec<Termination>,
+    pub reboots: Vec<String>,
 }
 
 impl Account {

@@ -35,6 +35,7 @@ impl ScriptedFleet {
                 }),
             )
             .route("/calls", get(async |State::<Shared>(account)| Json(account.lock().unwrap().calls.clone())))
+            .route("/reboots", get(async |State::<Shared>(account)| Json(account.lock().unwrap().reboots.clone())))
             .route(
                 "/terminations",
                 get(async |State::<Shared>(account)| Json(account.lock().unwrap().terminations.clone())),

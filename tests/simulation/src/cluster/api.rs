@@ -52,11 +52,19 @@ pub(super) struct Pod {
     pub workload: usize,
     pub bound_at: Time,
     pub is_terminating: bool,
+    pub has_run: bool,
 }
 
-/// A StatefulSet with one pod and one volume.
+/// One replica of a StatefulSet: a pod and its volume.
 #[derive(Debug, Clone, Copy, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent")]
 pub struct Workload {
+    /// Which StatefulSet, if it has other replicas.
+    pub set: Option<usize>,
+    pub has_host_path: bool,
+    pub is_not_to_be_disrupted: bool,
+    /// It hangs each machine that it runs on.
+    pub is_poison: bool,
     /// Its pod tolerates every taint.
     pub is_tolerant: bool,
     pub has_finalizer: bool,
@@ -96,6 +104,13 @@ impl Node {
 }
 
 impl Api {
+    /// The replicas of one replica's StatefulSet, itself among them.
+    pub fn siblings(&self, workload: usize) -> impl Iterator<Item = usize> {
+        let set = self.workloads[workload].spec.set;
+        (0..self.workloads.len())
+            .filter(move |&it| it == workload || set.is_some() && self.workloads[it].spec.set == set)
+    }
+
     pub fn node_of(&self, machine: &Machine) -> Option<&Node> {
         self.slots.get(machine.slot).filter(|slot| slot.machine == machine.serial)?.node.as_ref()
     }
@@ -187,6 +202,9 @@ impl Cluster {
                 return Err(Failure::Transient("etcd is full".to_owned()));
             }
             KubernetesRequest::CreateEvent(event) => {
+                self.coverage
+                    .add(Reached::WorkloadSuspected, (event.reason == recovery::Reason::SuspectWorkload).into());
+                self.coverage.add(Reached::RepairWaitedItsTurn, event.message.starts_with("workload_busy").into());
                 if let Some(journal) = &mut self.journal {
                     let is_new = self.api.event_names.insert(event.name.clone());
                     is_new.then(|| journal.events.push(event)).ok_or(Failure::Overtaken)?;
@@ -210,6 +228,11 @@ impl Cluster {
                 let room = if pods == 0 { Room::Closed { capacity: POD_CAPACITY } } else { Room::Open };
                 self.edit_node(slot, |node| node.object.room = room);
             }
+            Call::ReadWorkloads => return Ok(Outcome::Workloads(self.workload_views(slot))),
+            Call::Evict(pod) if !self.can_spare(number_in(&pod.name)) => {
+                return Err(Failure::Transient("it would violate the pod's disruption budget (429)".to_owned()));
+            }
+            Call::Evict(pod) => self.delete_pod(number_in(&pod.name), &pod.uid, Grace::Some)?,
             Call::DeletePod(..) if self.faults.has(Fault::PodDeletesRefused) => return refusal(),
             Call::DeletePod(pod, grace) => self.delete_pod(number_in(&pod.name), &pod.uid, grace)?,
             Call::DeleteAttachment(named) => {
@@ -241,7 +264,7 @@ impl Cluster {
             if to.phase() != Some(Phase::Claimed) {
                 node.is_tainted = to.fence.is_some();
             }
-            node.object.is_unschedulable = to.has_cordon() || node.object.is_cordoned();
+            node.object.is_unschedulable = to.has_cordon || node.object.is_cordoned();
             node.object.imprint = to;
         });
     }

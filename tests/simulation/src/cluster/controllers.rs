@@ -25,6 +25,10 @@ impl Cluster {
         workload
     }
 
+    pub fn workload(&mut self, number: usize) -> &mut Workload {
+        &mut self.api.workloads[number].spec
+    }
+
     pub fn pods_on(&self, machine: MachineId) -> usize {
         self.api.slots[self.machines[machine].slot].pods.len()
     }
@@ -108,7 +112,13 @@ impl Cluster {
     fn bind(&mut self, workload: usize, slot: usize) {
         let uid = self.next_serial();
         self.api.workloads[workload].bound_to = Some(slot);
-        self.api.slots[slot].pods.push(Pod { uid, workload, bound_at: self.now, is_terminating: false });
+        self.api.slots[slot].pods.push(Pod {
+            uid,
+            workload,
+            bound_at: self.now,
+            is_terminating: false,
+            has_run: false,
+        });
     }
 
     fn move_volume(&mut self, workload: usize) {
@@ -151,6 +161,18 @@ impl Cluster {
         if let Some(view) = self.attachment_view(workload).filter(|_| self.setup.agent.policy.levels.fence) {
             self.broadcast(|_| Input::Attachments(change(view.clone())));
         }
+    }
+
+    /// Its pod is running on a Node that is heard from. An ailing machine may still run pods.
+    pub(super) fn is_ready(&self, workload: usize) -> bool {
+        let Some(slot) = self.api.workloads[workload].bound_to.map(|slot| &self.api.slots[slot]) else { return false };
+        let is_heard = slot.node.as_ref().is_some_and(|node| node.object.readiness != Readiness::Unknown);
+        is_heard && slot.pods.iter().any(|pod| pod.workload == workload && pod.has_run && !pod.is_terminating)
+    }
+
+    pub(super) fn can_spare(&self, workload: usize) -> bool {
+        self.api.siblings(workload).filter(|&other| other != workload && !self.is_ready(other)).count()
+            < self.setup.spare_pods
     }
 
     /// The machine whose Node a workload's volume is attached to.

@@ -216,9 +216,9 @@ impl Cluster {
 
     fn send_to_rollcall(&mut self, host: usize, ticket: Ticket, request: RollcallRequest) {
         if let RollcallRequest::Repair(repair) = &request
-            && !repair.is_probe()
+            && !repair.dry_run
         {
-            self.check_repair(machine_named(&repair.id));
+            self.check_request(machine_named(&repair.id), repair);
         }
         let reply = if self.faults.has(Fault::RollcallDown) {
             failed("cannot reach Rollcall")

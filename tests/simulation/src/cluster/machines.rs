@@ -22,6 +22,8 @@ pub struct Traits {
     /// Its kubelet renews every 30 seconds, not every 10.
     pub has_long_lease: bool,
     pub hibernates: bool,
+    /// No reboot ends its trouble.
+    pub is_incurable: bool,
     pub is_never_ready: bool,
     pub is_cordoned: bool,
     pub is_opted_out: bool,
@@ -62,7 +64,10 @@ pub enum Change {
     PauseAfterDisproof,
     /// It comes up under a new name, and its old Node stays.
     RegisterAgain,
+    /// It hangs until it is rebooted.
+    Hang,
     GoNotReady,
+    GetWell,
     Reboot,
     ShutDown,
     Terminate,
@@ -96,7 +101,7 @@ pub enum Change {
 }
 
 impl Traits {
-    pub(super) fn forbids_repair(self) -> bool {
+    pub(super) fn may_forbid_repair(self) -> bool {
         self.is_cordoned
             || self.is_opted_out
             || self.is_not_to_be_disrupted
@@ -125,6 +130,7 @@ pub(super) struct Machine {
     pub powered_at: Time,
     pub is_kubelet_up: bool,
     pub is_well: bool,
+    pub is_hung: bool,
     pub has_failed_check: bool,
     pub has_second_name: bool,
     pub launched_at: Time,
@@ -186,6 +192,7 @@ impl Cluster {
             powered_at: now,
             is_kubelet_up: true,
             is_well: !traits.is_never_ready,
+            is_hung: false,
             has_failed_check: false,
             has_second_name: false,
             // Lifetimes are short, so most machines are taken to have been running before they join.
@@ -214,7 +221,7 @@ impl Cluster {
         let is_doomed = matches!(machine.power, Power::ShuttingDown | Power::Terminated);
         match change {
             Change::Silence => machine.is_kubelet_up = false,
-            Change::Resume if machine.power == Power::Running && !machine.is_kubelet_up => {
+            Change::Resume if machine.power == Power::Running && !machine.is_kubelet_up && !machine.is_hung => {
                 (machine.is_kubelet_up, machine.resumed_at, machine.next_renewal) = (true, now, now);
             }
             Change::Stumble => self.stumble(id),
@@ -231,6 +238,8 @@ impl Cluster {
                 self.register(id);
                 self.change(id, Change::Resume);
             }
+            Change::Hang => (machine.is_hung, machine.is_kubelet_up) = (true, false),
+            Change::GetWell => machine.is_well = !machine.traits.is_never_ready,
             Change::GoNotReady => machine.is_well = false,
             Change::Reboot => (machine.is_kubelet_up, machine.writers) = (false, Vec::new()),
             Change::Terminate if machine.power != Power::Terminated => {
@@ -280,6 +289,15 @@ impl Cluster {
         if before != self.machines[id].power {
             let lag = self.dice.seconds(0..=1);
             self.schedule(lag, id, Change::Announce);
+        }
+    }
+
+    /// Delays what is in store for these machines.
+    pub(super) fn put_off(&mut self, machines: &[MachineId], span: Span) {
+        let is_own = |(id, change): &mut (MachineId, Change)| machines.contains(id) && *change != Change::Announce;
+        let put_off: Vec<_> = self.agenda.extract_if(.., |_, due| is_own(due)).collect();
+        for ((at, _), (id, change)) in put_off {
+            self.schedule(at.since(self.now) + span, id, change);
         }
     }
 
@@ -341,7 +359,8 @@ impl Cluster {
         machine.writers.retain(|&(uid, _)| slot.pods.iter().any(|pod| pod.uid == uid && !pod.is_terminating));
         let workloads = &mut self.api.workloads;
         slot.pods.retain(|pod| !pod.is_terminating || !workloads[pod.workload].release_pod());
-        for pod in slot.pods.iter().filter(|pod| !pod.is_terminating) {
+        let mut is_poisoned = false;
+        for pod in slot.pods.iter_mut().filter(|pod| !pod.is_terminating) {
             let workload = &workloads[pod.workload];
             let is_attached = workload.attachment.is_some_and(|attachment| attachment.machine == id);
             if is_attached
@@ -349,7 +368,13 @@ impl Cluster {
                 && !machine.writers.contains(&(pod.uid, pod.workload))
             {
                 machine.writers.push((pod.uid, pod.workload));
+                pod.has_run = true;
+                is_poisoned |= workload.spec.is_poison && machine.power == Power::Running && !machine.is_lied_about;
             }
+        }
+        if is_poisoned {
+            self.put_off(&[id], Span::minutes(7));
+            self.schedule(Span::seconds(20), id, Change::Hang);
         }
     }
 

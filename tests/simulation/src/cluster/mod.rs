@@ -22,6 +22,7 @@ mod ec2;
 mod faults;
 mod hosts;
 mod machines;
+mod repair_checks;
 mod repairs;
 mod stack;
 pub(crate) mod story;
@@ -31,7 +32,7 @@ use std::collections::BTreeMap;
 
 use rollcall_agent::replica::{Config, Happening, Replica};
 use rollcall_core::{Span, Time, api::Note};
-use rollcall_recovery::{Event, Levels, Node, Policy, Subject};
+use rollcall_recovery::{Event, Levels, Node, Policy, Pools, Subject};
 
 pub use api::Workload;
 pub use faults::Fault;
@@ -42,6 +43,7 @@ use api::Api;
 use faults::Faults;
 use hosts::Host;
 use machines::Machine;
+use repair_checks::Taking;
 use stack::Stack;
 
 pub const CLUSTER: &str = "prod";
@@ -54,6 +56,8 @@ pub struct Setup {
     pub has_cloud_controller: bool,
     pub fargate_nodes: usize,
     pub repairs_per_hour: u32,
+    /// How many pods each StatefulSet's disruption budget can spare.
+    pub spare_pods: usize,
 }
 
 impl Default for Setup {
@@ -62,10 +66,10 @@ impl Default for Setup {
         let levels = Levels { autoscaler: true, fence: true, fence_unlisted: true, fence_stopped: true, repair: true };
         let agent = Config {
             cluster: CLUSTER.to_owned(),
-            policy: Policy { levels, max_fencing: 10, repair_after: Span::minutes(3) },
+            policy: Policy { levels, max_fencing: 10, pools: Pools::none(Span::minutes(3)) },
             autoscaler_namespace: "kube-system".to_owned(),
         };
-        Self { agent, replicas: 2, has_cloud_controller: true, fargate_nodes: 0, repairs_per_hour: 3 }
+        Self { agent, replicas: 2, has_cloud_controller: true, fargate_nodes: 0, repairs_per_hour: 3, spare_pods: 1 }
     }
 }
 
@@ -87,6 +91,8 @@ pub struct Cluster {
     serial: u64,
     api: Api,
     stack: Stack,
+    /// What the agent's repairs have taken down, oldest first.
+    takings: Vec<Taking>,
     faults: Faults,
     hosts: Vec<Host>,
     /// Kept only for tests that read them.
@@ -112,6 +118,7 @@ impl Cluster {
                 .map(|_| Host::start(&setup.agent, sabotage, Span::ZERO, now + dice.seconds(0..=1)))
                 .collect(),
             stack: Stack::new(setup.repairs_per_hour, now),
+            takings: Vec::new(),
             setup,
             now,
             dice,
@@ -150,6 +157,7 @@ impl Cluster {
         self.run_sweeps();
         self.run_kubelets();
         self.run_controllers();
+        self.note_replacements();
         self.check_holds();
     }
 
@@ -188,8 +196,9 @@ impl Cluster {
             .filter(move |event| matches!(&event.subject, Subject::Node { uid, .. } if *uid == own))
     }
 
+    /// The Events about pods and their owners.
     pub fn pod_events(&self) -> impl Iterator<Item = &Event> {
-        self.journal().events.iter().filter(|event| matches!(event.subject, Subject::Pod(_)))
+        self.journal().events.iter().filter(|event| !matches!(event.subject, Subject::Node { .. }))
     }
 
     pub fn now(&self) -> Time {

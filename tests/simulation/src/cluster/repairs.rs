@@ -10,7 +10,7 @@ use futures::FutureExt;
 use rollcall_core::{
     InstanceId, Observation, Record, Span, Time,
     api::{FreshZones, RepairRefusal, RepairReply, RepairRequest},
-    repair::{Attempt, Books, Budget, Sweeps, Target, Termination, Terminator},
+    repair::{Attempt, Books, Budget, CallOutcome, Method, Repairer, Sweeps, Target},
     sweep::{Shift, reader::FleetError},
 };
 
@@ -22,7 +22,30 @@ use super::{
 use crate::{Reached, Sabotage};
 
 impl Cluster {
-    pub(super) fn repair(&mut self, request: &RepairRequest) -> RepairReply {
+    pub(super) fn repair_for_agent(&mut self, mut request: RepairRequest) -> RepairReply {
+        request.takes.take_if(|_| self.is_sabotaged(Sabotage::DropTakings));
+        request.pool.take_if(|_| self.is_sabotaged(Sabotage::DropPoolBudgets));
+        let id = (!request.dry_run).then(|| machine_named(&request.id));
+        let taking = id.filter(|&id| self.machines[id].power == Power::Running).map(|id| self.taking(id, &request));
+        let reply = self.repair(&request);
+        if let Some(taking) = taking.filter(|_| reply.refused.is_none()) {
+            self.check_taking(taking);
+        }
+        reply
+    }
+
+    fn reboot(&mut self, id: MachineId) {
+        self.coverage.count(Reached::MachineRebooted);
+        self.change(id, Change::Reboot);
+        let machine = &mut self.machines[id];
+        if !machine.traits.is_incurable {
+            (machine.is_hung, machine.is_well) = (false, true);
+        }
+        let boot = self.dice.seconds(20..=55);
+        self.schedule(boot, id, Change::Resume);
+    }
+
+    fn repair(&mut self, request: &RepairRequest) -> RepairReply {
         let policy = self.stack.policy.clone();
         let reply = policy.answer_at_once(CLUSTER, request).unwrap_or_else(|| {
             let (aws, id) = (&Aws(Mutex::new(self)), &parse(&request.id));
@@ -128,7 +151,7 @@ impl Books for Aws<'_> {
     }
 }
 
-impl Terminator for Aws<'_> {
+impl Repairer for Aws<'_> {
     async fn describe(&self, id: &InstanceId) -> Result<Option<Target>, FleetError> {
         let (cluster, id) = (self.cluster(), machine_named(id.as_str()));
         Ok(cluster.is_listed(&cluster.machines[id]).then(|| cluster.target(id)))
@@ -139,19 +162,24 @@ impl Terminator for Aws<'_> {
         Ok(if cluster.is_sabotaged(Sabotage::RepairInShifts) { Vec::new() } else { cluster.shifts() })
     }
 
-    async fn terminate(&self, id: &InstanceId, dry_run: bool) -> Termination {
+    async fn call(&self, id: &InstanceId, method: Method, dry_run: bool) -> CallOutcome {
         let (mut cluster, id) = (self.cluster(), machine_named(id.as_str()));
-        if cluster.machines[id].traits.flaw == Some(Flaw::Protected) {
-            return Termination::Protected;
+        match method {
+            _ if dry_run => {}
+            Method::Reboot => {
+                cluster.check_call(id, method);
+                cluster.reboot(id);
+            }
+            _ if cluster.machines[id].traits.flaw == Some(Flaw::Protected) => return CallOutcome::Protected,
+            Method::CutPower | Method::ShutDown => {
+                let now = cluster.now;
+                cluster.stack.terminations.push((now, id));
+                cluster.check_call(id, method);
+                cluster.coverage.count(Reached::MachineRepaired);
+                cluster.change(id, Change::ShutDown);
+                cluster.schedule(Span::seconds(5), id, Change::Terminate);
+            }
         }
-        if !dry_run {
-            let now = cluster.now;
-            cluster.stack.terminations.push((now, id));
-            cluster.check_termination(id);
-            cluster.coverage.count(Reached::MachineRepaired);
-            cluster.change(id, Change::ShutDown);
-            cluster.schedule(Span::seconds(5), id, Change::Terminate);
-        }
-        Termination::Accepted
+        CallOutcome::Accepted
     }
 }

@@ -162,7 +162,7 @@ impl Cluster {
                 self.journal.iter_mut().for_each(|journal| journal.notes.extend(request.notes.iter().cloned()));
                 Reply::Outcome(Outcome::Done)
             }
-            RollcallRequest::Repair(request) => Reply::Outcome(Outcome::Repair(self.repair(&request))),
+            RollcallRequest::Repair(request) => Reply::Outcome(Outcome::Repair(self.repair_for_agent(request))),
         })
     }
 

@@ -1,6 +1,8 @@
 //! One seed's cluster: a storm in which each machine meets its fate, and then a calm.
 
 use rollcall_core::Span;
+use rollcall_recovery::Pools;
+use serde_json::json;
 
 use super::{
     Change, Cluster, Fault, Flaw, MachineId, Setup, Traits, Workload,
@@ -9,25 +11,41 @@ use super::{
 use crate::{Coverage, LIFETIMES_PER_SEED, Reached, Sabotage, Violation, dice::Dice};
 
 /// Longer than any fate, and the slowest way of undoing it.
-const CALM: Span = Span::minutes(30);
+const CALM: Span = Span::minutes(45);
 
 const FIRST_CHANGE: Span = Span::seconds(3);
 
 pub(crate) fn play(seed: u64, sabotage: Option<Sabotage>) -> Result<Coverage, Violation> {
     let mut dice = Dice::new(!seed);
-    let mut setup =
-        Setup { has_cloud_controller: dice.percent(80), repairs_per_hour: dice.pick(&[1, 3, 10]), ..Setup::default() };
+    let mut setup = Setup {
+        has_cloud_controller: dice.percent(80),
+        repairs_per_hour: dice.pick(&[1, 3, 10, 30]),
+        ..Setup::default()
+    };
     setup.fargate_nodes = dice.pick(&[0, 0, 0, 40]);
     setup.agent.policy.max_fencing = dice.pick(&[1, 3, 10]);
-    setup.agent.policy.repair_after = Span::minutes(dice.pick(&[1, 1, 3]));
+    setup.agent.policy.pools = pools(&mut dice);
+    setup.spare_pods = dice.pick(&[1, 1, 2]);
     let skew = dice.pick(&[Span::ZERO, Span::hours(2)]);
     // A cluster of two is slow to get through its lifetimes, so it is rare.
-    let size = if dice.percent(2) { 2 } else { dice.pick(&[6, 12, 12, 20]) };
+    let size = if dice.percent(2) { 2 } else { dice.pick(&[6, 12, 12, 25]) };
     let mut cluster = Cluster::seeded(setup, dice, sabotage);
-    for _ in 0..size {
+    let (sets, has_poison) = (cluster.dice.pick(&[1, 2, 4, size]), size > 6 && cluster.dice.percent(8));
+    for number in 0..size {
         let machine = cluster.launch_with_fate(skew);
-        let is_tolerant = cluster.dice.percent(25);
-        cluster.deploy(machine, Workload { is_tolerant, has_finalizer: false });
+        let [is_tolerant, has_host_path, is_not_to_be_disrupted] =
+            [25, 4, 4].map(|chance| cluster.dice.percent(chance));
+        let plain = Workload {
+            set: Some(number % sets),
+            is_tolerant,
+            has_host_path,
+            is_not_to_be_disrupted,
+            ..Workload::default()
+        };
+        cluster.deploy(
+            machine,
+            if has_poison && number == 0 { Workload { is_poison: true, ..Workload::default() } } else { plain },
+        );
     }
     while (cluster.machines.len() as u64) < LIFETIMES_PER_SEED && cluster.broken.is_none() {
         if cluster.living.len() < size {
@@ -48,6 +66,22 @@ pub(crate) fn play(seed: u64, sabotage: Option<Sabotage>) -> Result<Coverage, Vi
             history: Vec::new(),
         }),
     }
+}
+
+/// Rules for the smaller of the two pools, or for both.
+fn pools(dice: &mut Dice) -> Pools {
+    let mut pool = match dice.roll(0..=5) {
+        0 => json!({}),
+        1 => json!({"actions": []}),
+        2 => json!({"actions": ["reboot"], "after": "2m"}),
+        3 => json!({"ignore": ["local_data", "do_not_disrupt", "cordoned"], "perHour": 1}),
+        _ => json!({"actions": ["reboot", "terminate"], "escalateAfter": "90s"}),
+    };
+    (pool["name"], pool["selector"]) = (json!("special"), json!(dice.pick(&["pool=pool-1", "pool=pool-1", "pool"])));
+    if dice.percent(50) {
+        pool["conditions"] = json!([{"type": "Ready", "status": "False", "for": "1m"}]);
+    }
+    Pools::new(Span::minutes(dice.pick(&[1, 1, 3])), None, &json!([pool])).expect("pools with no mistake")
 }
 
 /// The changes that await one machine, each some time after the last.
@@ -100,10 +134,11 @@ impl Fate<'_> {
     /// What it survives, unless it is repaired.
     fn trouble(&mut self, traits: Traits) {
         use Change::{
-            AskRepair, BeginStop, FailCheck, LoseEvents, Reboot, RegisterAgain, Resume, Silence, Start, Stop,
+            AskRepair, BeginStop, FailCheck, GetWell, GoNotReady, Hang, LoseEvents, Reboot, RegisterAgain, Resume,
+            Silence, Start, Stop,
         };
         match self.cluster.dice.roll(0..=99) {
-            _ if traits.forbids_repair() => self.then(0..=20, Silence).then(30..=200, Resume),
+            _ if traits.may_forbid_repair() => self.then(0..=20, Silence).then(30..=200, Resume),
             _ if traits.flaw.is_some() => self.then(0..=9, Silence).then(0..=9, AskRepair).then(10..=120, Resume),
             0..=2 => self.then(0..=9, Silence).maybe(40, 0..=90, FailCheck).then(10..=240, Resume),
             3 => self.then(0..=9, Reboot).then(20..=100, Resume),
@@ -125,6 +160,8 @@ impl Fate<'_> {
                 self.then(0..=9, Stop).then(3..=4, LoseEvents(Span::minutes(2))).then(0..=1, Start).then(1..=3, Resume);
                 self.then(2..=9, Silence).then(30..=60, Resume)
             }
+            13 => self.then(0..=9, Hang).maybe(20, 0..=90, FailCheck).then(200..=400, Change::Announce),
+            14 => self.then(0..=9, GoNotReady).then(30..=300, GetWell),
             12 if !traits.has_other_finalizer => {
                 self.then(0..=9, Reboot).then(0..=20, RegisterAgain).then(20..=240, Change::Announce)
             }
@@ -177,7 +214,7 @@ impl Cluster {
         traits.flaw = self.dice.percent(2).then(|| self.dice.pick(&flaws));
         (traits.zone, traits.pool) = (self.dice.percent(40).into(), self.dice.percent(20).into());
         (traits.has_long_lease, traits.hibernates) = (self.dice.percent(10), self.dice.percent(10));
-        traits.has_other_finalizer = self.dice.percent(10);
+        (traits.has_other_finalizer, traits.is_incurable) = (self.dice.percent(10), self.dice.percent(50));
 
         // Addresses, and so names, are used again: mostly long after, but sometimes at once.
         let least = Span::seconds(if self.dice.percent(10) { 0 } else { 60 });
@@ -199,7 +236,7 @@ impl Cluster {
             0..=9 => (Fault::Brownout, 4..=20),
             10..=11 => (Fault::SlowApi(self.dice.seconds(0..=6)), 4..=40),
             12..=21 => (Fault::FlakyApi, 10..=60),
-            22 | 58 => return self.cut_off_kubelets(),
+            22 | 58..=60 => return self.cut_off_kubelets(),
             23 => (Fault::NodeDeletesRefused, 10..=200),
             24 => (Fault::PodDeletesRefused, 10..=90),
             25 => (Fault::EventsFail, 10..=90),
@@ -220,11 +257,27 @@ impl Cluster {
         };
         let span = self.dice.seconds(seconds);
         self.inject(fault, span);
+        if matches!(fault, Fault::ZonesStale | Fault::ListingEmpty | Fault::ZoneShifted(_)) {
+            // Repairs are too rare to meet these by chance.
+            let id = self.machines.len() - 1;
+            self.put_off(&[id], span);
+            self.schedule(span - Span::seconds(5), id, Change::AskRepair);
+        }
     }
 
-    /// A zone, a pool or the whole cluster goes silent, and its machines outlive that.
+    /// Two machines, a zone, a pool or the whole cluster go silent, and outlive that unless they are repaired.
     fn cut_off_kubelets(&mut self) {
-        let (zone, pool) = self.dice.pick(&[(None, None), (Some(0), None), (Some(1), None), (None, Some(1))]);
+        let (all, zone_0, zone_1, pool_1) = ((None, None), (Some(0), None), (Some(1), None), (None, Some(1)));
+        let ((zone, pool), most) = self.dice.pick(&[
+            (all, 99),
+            (zone_0, 99),
+            (zone_1, 99),
+            (pool_1, 99),
+            (pool_1, 4),
+            (all, 2),
+            (all, 2),
+            (all, 2),
+        ]);
         let span = self.dice.seconds(100..=200);
         let machines = self.living.iter().map(|&id| &self.machines[id]);
         let is_hit = |it: &&Machine| {
@@ -232,12 +285,8 @@ impl Cluster {
                 zone.is_none_or(|zone| it.traits.zone == zone) && pool.is_none_or(|pool| it.traits.pool == pool);
             it.power == Power::Running && is_in_scope && !it.is_lied_about
         };
-        let hit: Vec<_> = machines.filter(is_hit).map(|machine| machine.serial).collect();
-        let is_own_doing = |(id, change): &mut (MachineId, Change)| hit.contains(id) && *change != Change::Announce;
-        let put_off: Vec<_> = self.agenda.extract_if(.., |_, due| is_own_doing(due)).collect();
-        for ((at, _), (id, change)) in put_off {
-            self.schedule(at.since(self.now) + span, id, change);
-        }
+        let hit: Vec<_> = machines.filter(is_hit).map(|machine| machine.serial).take(most).collect();
+        self.put_off(&hit, span);
         for id in hit {
             self.change(id, Change::Silence);
             self.schedule(span, id, Change::Resume);
@@ -249,6 +298,7 @@ impl Cluster {
     fn calm_down(&mut self) {
         self.end_faults();
         self.stack.is_forced = true;
+        self.api.workloads.iter_mut().for_each(|workload| workload.spec.is_poison = false);
         let is_spared = |machine: &Machine| {
             !matches!(machine.power, Power::ShuttingDown | Power::Terminated) && machine.serial.is_multiple_of(2)
         };
@@ -258,7 +308,7 @@ impl Cluster {
         self.agenda.retain(|_, (id, change)| !spared.contains(id) || !change.is_part_of_end());
         for &id in &spared {
             let last = self.agenda.iter().filter(|(_, due)| due.0 == id).map(|(&(at, _), _)| at.since(self.now)).max();
-            for change in [Change::Start, Change::Resume, Change::Correct] {
+            for change in [Change::Start, Change::Resume, Change::GetWell, Change::Correct] {
                 self.schedule(last.unwrap_or(Span::ZERO), id, change);
             }
         }

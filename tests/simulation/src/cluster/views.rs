@@ -1,7 +1,9 @@
 //! The cluster's objects and Rollcall's answers, as a replica is shown them. This is where a sabotage lies to it.
 
 use rollcall_core::{Answer, Reason, Span, State, Time, Uptime, node::NodeSummary};
-use rollcall_recovery::{Attachment, Lease, Node, Pod, PodKind, Readiness};
+use rollcall_recovery::{
+    self as recovery, Attachment, Condition, Details, Lease, Node, Owner, Pod, PodKind, PodPhase, Readiness,
+};
 
 use super::{Cluster, api};
 use crate::Sabotage;
@@ -16,6 +18,18 @@ impl Cluster {
     pub(super) fn node_view(&self, slot: usize) -> Node {
         let mut node = self.api.slots[slot].node.as_ref().expect("only a Node that exists is shown").object.clone();
         node.has_been_ready = node.is_ready();
+        let labels = node.pool.iter().filter(|_| !self.is_sabotaged(Sabotage::HideLabels));
+        let labels = labels.map(|pool| ("pool".to_owned(), pool.clone())).collect();
+        let conditions = Vec::from_iter(match (&node.readiness, node.machine.not_ready_since) {
+            (Readiness::NotReady(message), Some(since)) => Some(Condition {
+                kind: "Ready".to_owned(),
+                status: "False".to_owned(),
+                message: message.clone(),
+                since,
+            }),
+            _ => None,
+        });
+        node.details = Some(Box::new(Details { labels, conditions }));
         match (self.sabotage, &node.readiness) {
             (Some(Sabotage::TakeNotReadyForSilent), Readiness::NotReady(_)) => node.readiness = Readiness::Unknown,
             (Some(Sabotage::HideOutages), Readiness::Unknown) if slot > 1 => node.readiness = api::not_ready(),
@@ -27,7 +41,7 @@ impl Cluster {
             (Some(Sabotage::HidePools), _) => node.pool = None,
             (Some(Sabotage::ForgetDisproofs), _) => node.imprint.is_disproved = false,
             (Some(Sabotage::HideDeletions), _) => node.deletion_began = None,
-            (Some(Sabotage::HideCordons), _) => node.is_unschedulable = node.imprint.has_cordon(),
+            (Some(Sabotage::HideCordons), _) => node.is_unschedulable = node.imprint.has_cordon,
             (Some(Sabotage::HideOptOuts), _) => node.is_opted_out = false,
             (Some(Sabotage::HideDoNotDisrupt), _) => node.is_not_to_be_disrupted = false,
             (Some(Sabotage::ClaimReadiness), _) => node.has_been_ready = true,
@@ -81,6 +95,7 @@ impl Cluster {
                     (Some(false), Reason::Terminated, Some(State::new("terminated")));
             }
             Some(Sabotage::HideSecondTerminations) => facts.terminated_again_at = None,
+            Some(Sabotage::BackdateReboots) => facts.rebooted_at = facts.rebooted_at.map(|at| at - Span::minutes(30)),
             Some(Sabotage::HideHibernation) => facts.hibernation = Some(false),
             Some(Sabotage::HidePools) => (facts.pool, facts.group) = (None, None),
             _ => {}
@@ -89,14 +104,51 @@ impl Cluster {
     }
 
     pub(super) fn pod_views(&self, slot: usize) -> Vec<Pod> {
-        let view = |pod: &api::Pod| Pod {
-            namespace: "shop".to_owned(),
-            name: format!("db-{}", pod.workload),
-            uid: pod.uid.to_string(),
-            kind: if self.api.workloads[pod.workload].spec.is_tolerant { PodKind::Tolerant } else { PodKind::Ordinary },
-            scheduled_at: Some(pod.bound_at),
-            is_terminating: pod.is_terminating || self.is_sabotaged(Sabotage::SkipGracefulDeletes),
-            is_accounted_for: false,
+        let own = &self.api.slots[slot];
+        let is_draining = own.node.as_ref().is_some_and(|node| node.object.imprint.draining_since.is_some());
+        let seems_terminating = self.is_sabotaged(Sabotage::SkipGracefulDeletes)
+            || self.is_sabotaged(Sabotage::SkipEvictions) && is_draining;
+        let view = |pod: &api::Pod| {
+            let spec = self.api.workloads[pod.workload].spec;
+            Pod {
+                namespace: "shop".to_owned(),
+                name: format!("db-{}", pod.workload),
+                uid: pod.uid.to_string(),
+                kind: if spec.is_tolerant { PodKind::Tolerant } else { PodKind::Ordinary },
+                owner: Some(self.owner(pod.workload)).filter(|_| !self.is_sabotaged(Sabotage::HideOwners)),
+                node: own.name.clone(),
+                created_at: pod.bound_at,
+                scheduled_at: Some(pod.bound_at),
+                phase: if pod.has_run { PodPhase::Running } else { PodPhase::Pending },
+                is_ready: self.is_ready(pod.workload),
+                is_terminating: pod.is_terminating || seems_terminating,
+                is_not_to_be_disrupted: spec.is_not_to_be_disrupted
+                    && !self.is_sabotaged(Sabotage::HidePodsDoNotDisrupt),
+                host_path: (spec.has_host_path && !self.is_sabotaged(Sabotage::HideHostPaths))
+                    .then(|| "/data".to_owned()),
+                grace: Span::seconds(30),
+                ..Pod::default()
+            }
+        };
+        own.pods.iter().map(view).collect()
+    }
+
+    fn owner(&self, workload: usize) -> Owner {
+        let name = format!("set-{}", self.api.siblings(workload).next().unwrap_or(workload));
+        Owner { api_version: "apps/v1".into(), kind: "StatefulSet".into(), namespace: "shop".into(), name, uid: None }
+    }
+
+    pub(super) fn workload_views(&self, slot: usize) -> Vec<recovery::Workload> {
+        let view = |pod: &api::Pod| {
+            let is_sibling =
+                |member: &Pod| self.api.siblings(pod.workload).any(|it| it == api::number_in(&member.name));
+            let all = (0..self.api.slots.len()).flat_map(|slot| self.pod_views(slot));
+            recovery::Workload {
+                name: self.owner(pod.workload).full_name(),
+                wanted: self.api.siblings(pod.workload).count(),
+                spare: if self.is_sabotaged(Sabotage::HideDisruptionBudgets) { 99 } else { self.setup.spare_pods },
+                members: all.filter(is_sibling).collect(),
+            }
         };
         self.api.slots[slot].pods.iter().map(view).collect()
     }
@@ -115,6 +167,7 @@ impl Cluster {
 
     pub(super) fn local_volume_view(&self, slot: usize) -> Option<String> {
         let has_one = self.machines[self.api.slots[slot].machine].traits.has_local_volume;
-        (has_one && !self.is_sabotaged(Sabotage::HideLocalVolumes)).then(|| "scratch".to_owned())
+        (has_one && !self.is_sabotaged(Sabotage::HideLocalVolumes) || self.is_sabotaged(Sabotage::InventLocalVolumes))
+            .then(|| "scratch".to_owned())
     }
 }

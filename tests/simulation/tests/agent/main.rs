@@ -3,7 +3,9 @@
 mod faults;
 mod fencing;
 mod holding;
+mod pools;
 mod repairing;
 mod reporting;
 mod stopped;
 mod support;
+mod workloads;

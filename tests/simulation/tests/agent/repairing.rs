@@ -5,14 +5,6 @@ use rollcall_simulation::cluster::{Change, Cluster, Fault, Flaw, Setup, Traits};
 
 use crate::support::*;
 
-#[track_caller]
-fn assert_left_running(mut scene: Scene, why: &str) {
-    let refusal = scene.event(VICTIM, Reason::NotRepaired);
-    assert!(refusal.message.contains(why), "{refusal:?}");
-    scene.run(minutes(10));
-    assert!(scene.repaired().is_empty());
-}
-
 #[test]
 fn one_silent_node_of_two_is_repaired_after_the_wait_and_then_fenced() {
     let mut scene = Scene::new();
@@ -225,4 +217,35 @@ fn a_drain_of_a_hung_node_is_answered_at_once() {
     scene.run(seconds(2));
     assert_eq!(scene.reasons(VICTIM).last(), Some(&Reason::NotRepaired));
     assert_left_running(scene, "Uncordon it to let the repair go ahead");
+}
+
+#[test]
+fn an_observer_says_what_would_really_happen() {
+    let plain = Traits::default();
+    for (traits, words) in [
+        (plain, "It would be terminated."),
+        (Traits { flaw: Some(Flaw::InNoGroup), ..plain }, "and would refuse with no_replacement"),
+        (Traits { has_local_volume: true, ..plain }, "would be left running (local_data)"),
+    ] {
+        let mut scene = Scene::of(with_levels(Levels::default()), traits, <_>::default());
+        scene.change(VICTIM, Change::Silence);
+        assert!(scene.event(VICTIM, Reason::WouldRepair).message.contains(words), "{words}");
+        scene.run(minutes(20));
+        assert_eq!((scene.deeds().next(), scene.repaired()), (None, vec![]));
+    }
+}
+
+#[test]
+fn an_objection_or_a_refusal_that_has_stood_for_fifteen_minutes_asks_for_a_person() {
+    for traits in [
+        Traits { has_local_volume: true, ..Traits::default() },
+        Traits { flaw: Some(Flaw::Protected), ..Traits::default() },
+    ] {
+        let mut scene = Scene::with_victim(traits);
+        scene.change(VICTIM, Change::Silence);
+        scene.event(VICTIM, Reason::NotRepaired);
+        assert!((seconds(898)..=seconds(903)).contains(&scene.await_words(VICTIM, "This needs a person.")));
+        scene.run(seconds(30));
+        assert!(scene.replicas().all(|replica| replica.readings().nodes.needing_attention == 1));
+    }
 }

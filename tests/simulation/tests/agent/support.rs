@@ -2,7 +2,7 @@ use std::ops::{Deref, DerefMut};
 
 use rollcall_agent::replica::Happening;
 use rollcall_core::Span;
-use rollcall_recovery::{Deed, Event, Imprint, Levels, Phase, Reason};
+use rollcall_recovery::{Deed, Event, Imprint, Levels, Phase, Pools, Reason};
 use rollcall_simulation::cluster::{Change, Cluster, MachineId, Setup, Traits, Workload};
 
 /// The machine that things happen to, and the StatefulSet that writes on it.
@@ -22,6 +22,14 @@ pub fn minutes(count: u32) -> Span {
 pub fn with_levels(levels: Levels) -> Setup {
     let mut setup = Setup::default();
     setup.agent.policy.levels = levels;
+    setup
+}
+
+/// Every Node is in one pool, with these fields.
+pub fn with_pool(mut pool: serde_json::Value) -> Setup {
+    (pool["name"], pool["selector"]) = ("special".into(), "pool=pool-0".into());
+    let mut setup = Setup { repairs_per_hour: 10, ..Setup::default() };
+    setup.agent.policy.pools = Pools::new(minutes(3), None, &vec![pool].into()).unwrap();
     setup
 }
 
@@ -81,6 +89,17 @@ impl Scene {
         self.time_until(|cluster| cluster.node(machine).is_none(), minutes(10))
     }
 
+    #[track_caller]
+    pub fn time_to_repair(&mut self, count: usize) -> Span {
+        self.time_until(|cluster| cluster.repaired().len() >= count, minutes(40))
+    }
+
+    /// Waits for an Event that has these words.
+    #[track_caller]
+    pub fn await_words(&mut self, machine: MachineId, words: &str) -> Span {
+        self.time_until(|cluster| cluster.events(machine).any(|event| event.message.contains(words)), minutes(40))
+    }
+
     pub fn reasons(&self, machine: MachineId) -> Vec<Reason> {
         self.events(machine).map(|event| event.reason).collect()
     }
@@ -131,4 +150,12 @@ impl DerefMut for Scene {
     fn deref_mut(&mut self) -> &mut Cluster {
         &mut self.0
     }
+}
+
+#[track_caller]
+pub fn assert_left_running(mut scene: Scene, why: &str) {
+    let refusal = scene.event(VICTIM, Reason::NotRepaired);
+    assert!(refusal.message.contains(why), "{refusal:?}");
+    scene.run(minutes(10));
+    assert!(scene.repaired().is_empty());
 }

@@ -1,0 +1,85 @@
+//! Reading the disruption budgets and StatefulSets that one Node's pods belong to, with their other pods.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::{
+    api::{apps::v1::StatefulSet, policy::v1::PodDisruptionBudget},
+    apimachinery::pkg::apis::meta::v1::LabelSelector,
+};
+use kube::{
+    Api, Client, ResourceExt,
+    api::ListParams,
+    core::{Selector, SelectorExt},
+};
+use rollcall_recovery::{Pod, PodKind, PodPhase, Workload};
+
+use super::{
+    api::PAGE_SIZE,
+    pods::{self, PodResource},
+};
+
+/// What is known of a workload before its pods are listed.
+struct Outline {
+    namespace: String,
+    selector: Selector,
+    wanted: i32,
+    spare: i32,
+}
+
+pub(super) async fn of_node(client: &Client, node: &str) -> kube::Result<Vec<Workload>> {
+    let (mut budgets, mut outlines) = (BTreeMap::new(), BTreeMap::new());
+    for resource in pods::on_node(client, node).await? {
+        let (labels, pod) = (resource.labels().clone(), Pod::from(resource));
+        if pod.kind == PodKind::Resident || pod.phase == PodPhase::Ended {
+            continue;
+        }
+        if !budgets.contains_key(&pod.namespace) {
+            let api = Api::<PodDisruptionBudget>::namespaced(client.clone(), &pod.namespace);
+            budgets.insert(pod.namespace.clone(), api.list(&ListParams::default()).await?.items);
+        }
+        let covering = budgets[&pod.namespace].iter().filter_map(budget).filter(|(_, it)| it.selector.matches(&labels));
+        let covering: Vec<_> = covering.collect();
+        if let Some(owner) = pod.owner.filter(|owner| covering.is_empty() && owner.kind == "StatefulSet") {
+            let set = Api::<StatefulSet>::namespaced(client.clone(), &pod.namespace).get_opt(&owner.name).await?;
+            outlines.extend(set.and_then(stateful_set).map(|outline| (owner.full_name(), outline)));
+        }
+        outlines.extend(covering);
+    }
+    let mut workloads = Vec::new();
+    for (name, outline) in outlines {
+        let [wanted, spare] = [outline.wanted, outline.spare].map(|count| count.try_into().unwrap_or(0));
+        workloads.push(Workload { name, wanted, spare, members: members(client, &outline).await? });
+    }
+    Ok(workloads)
+}
+
+/// Until its controller has weighed it, nothing shows that any replacement is Ready.
+fn budget(budget: &PodDisruptionBudget) -> Option<(String, Outline)> {
+    let (namespace, selector) = (budget.namespace()?, selector(budget.spec.as_ref()?.selector.clone()?)?);
+    let status = budget.status.as_ref().filter(|status| status.expected_pods > 0);
+    let (wanted, spare) = status.map_or((i32::MAX, 1), |it| (it.expected_pods, it.expected_pods - it.desired_healthy));
+    Some((
+        format!("PodDisruptionBudget {namespace}/{}", budget.name_any()),
+        Outline { namespace, selector, wanted, spare },
+    ))
+}
+
+fn stateful_set(set: StatefulSet) -> Option<Outline> {
+    let (namespace, spec) = (set.metadata.namespace?, set.spec?);
+    Some(Outline { namespace, selector: selector(spec.selector)?, wanted: spec.replicas.unwrap_or(1), spare: 1 })
+}
+
+fn selector(written: LabelSelector) -> Option<Selector> {
+    written.try_into().ok()
+}
+
+async fn members(client: &Client, outline: &Outline) -> kube::Result<Vec<Pod>> {
+    let api = Api::<PodResource>::namespaced(client.clone(), &outline.namespace);
+    let (mut members, mut page) = (Vec::new(), ListParams::default().labels_from(&outline.selector).limit(PAGE_SIZE));
+    loop {
+        let listed = api.list(&page).await?;
+        members.extend(listed.items.into_iter().map(Pod::from));
+        let Some(token) = listed.metadata.continue_.filter(|token| !token.is_empty()) else { return Ok(members) };
+        page = page.continue_token(&token);
+    }
+}

@@ -1,0 +1,64 @@
+//! What the owner has said of a machine, by its Node and its pods, and what would be lost with it.
+
+use rollcall_core::{Span, text::clip};
+
+use crate::{
+    node::Node,
+    objection::Objection,
+    pool::Ignorable,
+    request::{Call, Deed},
+    view::View,
+    wait::{Proceed, require},
+};
+
+const LOOKUP_LIFETIME: Span = Span::minutes(5);
+const MAX_NOTE_CHARS: usize = 500;
+
+fn heeds(view: &View<'_>, objection: Ignorable) -> bool {
+    !view.pool().ignore.contains(&objection)
+}
+
+pub(crate) fn of_nodes(view: &View<'_>) -> Proceed {
+    require(!view.is_opted_out(), Objection::OptedOut)?;
+    require(!view.pool().actions.is_empty(), Objection::NoAction)?;
+    let is_kept = view.nodes().any(|node| node.is_not_to_be_disrupted);
+    require(!(is_kept && heeds(view, Ignorable::DoNotDisrupt)), Objection::DoNotDisrupt(None))?;
+    require(!(view.nodes().any(Node::is_cordoned) && heeds(view, Ignorable::Cordoned)), Objection::Cordoned)
+}
+
+/// Kubernetes' own eviction does not end this: the pod stays until its kubelet has stopped it.
+pub(crate) fn of_pods(view: &View<'_>) -> Proceed {
+    let kept = view.running_pods().find(|pod| pod.is_not_to_be_disrupted && heeds(view, Ignorable::DoNotDisrupt));
+    kept.map_or(Ok(()), |pod| Err(Objection::DoNotDisrupt(Some(pod.full_name())).into()))
+}
+
+pub(crate) fn holds_no_data(view: &View<'_>) -> Proceed {
+    if !heeds(view, Ignorable::LocalData) {
+        return Ok(());
+    }
+    if let Some(data) = view.nodes().find_map(|node| node.imprint.holds_data.clone()).or_else(|| host_data(view)) {
+        return Err(Objection::LocalData(data).into());
+    }
+    let search = || Call::FindLocalVolume(view.nodes().map(|node| node.name().to_owned()).collect());
+    let found = view.evidence.local_volume.as_ref().ok_or_else(|| view.request(search()))?;
+    let is_old = view.now.uptime.since(found.answered_at) >= LOOKUP_LIFETIME;
+    match &found.value {
+        None if is_old => Err(view.request(search())),
+        None => Ok(()),
+        Some(name) => {
+            let objection = Objection::LocalData(format!("the local PersistentVolume {name}"));
+            Err(objection.until(None).after(is_old.then(search)))
+        }
+    }
+}
+
+fn host_data(view: &View<'_>) -> Option<String> {
+    let note = |path, pod| clip(&format!("the data that pod {pod} wrote to the hostPath {path}"), MAX_NOTE_CHARS);
+    view.running_pods().find_map(|pod| Some(note(pod.host_path.as_ref()?, pod.full_name())))
+}
+
+/// Keeps on the Node that it holds a pod's data, since the pod may be gone before the repair is weighed.
+pub(crate) fn note_data(view: &View<'_>) -> Option<Call> {
+    let data = host_data(view).filter(|_| view.policy.levels.repair && view.node.imprint.holds_data.is_none())?;
+    Some(view.patch(Deed::NoteData, |imprint| imprint.holds_data = Some(data)))
+}
