@@ -79,7 +79,7 @@ impl Trouble {
         let awaited = &next.wait.awaited;
         match awaited {
             Awaited::Objection(_) | Awaited::Refusal(..) | Awaited::Eviction(_) => {
-                _ = self.blocked_since.get_or_insert(now)
+                self.blocked_since.get_or_insert(now);
             }
             Awaited::Step(_) | Awaited::Silence | Awaited::Lease => {}
             _ => self.blocked_since = None,

@@ -12,8 +12,8 @@ use crate::{
 
 const WINDOW: Span = Span::hours(1);
 
-/// No request lasts this long, so an older call will not be refunded.
-const SETTLED_AFTER: Span = Span::minutes(2);
+/// Far more than can be under way for one instance, and few enough to keep the item small.
+const REFUNDABLE_CALLS: usize = 16;
 
 /// It is stored before each call to EC2, on condition that nobody else has stored it since it was read.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,6 +32,8 @@ pub struct Budget {
 struct Details {
     /// The calls that stand if the latest is refunded, oldest first.
     earlier_calls: Vec<Time>,
+    /// The latest call before those, which stands whatever is refunded.
+    settled_call: Option<Time>,
     pool: Option<String>,
     took: Option<Taking>,
 }
@@ -83,8 +85,9 @@ impl Budget {
         let at = self.calls.values().max().map_or(now, |&latest| now.max(latest + Span::MILLISECOND));
         let details = self.details.entry(id.clone()).or_default();
         details.earlier_calls.extend(self.calls.insert(id.clone(), at));
-        let settled = details.earlier_calls.partition_point(|&at| now.since(at) > SETTLED_AFTER);
-        details.earlier_calls.drain(..settled.saturating_sub(1));
+        if details.earlier_calls.len() > REFUNDABLE_CALLS {
+            details.settled_call = Some(details.earlier_calls.remove(0));
+        }
         details.pool = request.pool.as_ref().map(|pool| pool.name.clone()).or(details.pool.take());
         details.took = request.takes.clone().or(details.took.take());
         Ok(Receipt { id: id.clone(), at })
@@ -92,10 +95,10 @@ impl Budget {
 
     /// Takes back a call that EC2 refused outright, or a protected instance would hold a place for ever.
     pub fn refund(&mut self, Receipt { id, at }: &Receipt) {
-        let Some(Details { earlier_calls, .. }) = self.details.get_mut(id) else { return };
+        let Some(Details { earlier_calls, settled_call, .. }) = self.details.get_mut(id) else { return };
         earlier_calls.extend(self.calls.remove(id));
         earlier_calls.retain(|call| call != at);
-        self.calls.extend(earlier_calls.pop().map(|latest| (id.clone(), latest)));
+        self.calls.extend(earlier_calls.pop().or(*settled_call).map(|latest| (id.clone(), latest)));
     }
 
     /// The repairs of other instances that said what they took.

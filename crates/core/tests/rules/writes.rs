@@ -23,9 +23,10 @@ fn a_read_that_stops_the_absence_clock_is_written_but_changes_no_answer() {
 }
 
 #[test]
-fn listing_an_instance_just_terminated_costs_no_write_and_does_not_backdate_its_end() {
+fn listing_an_instance_just_terminated_costs_one_write_and_does_not_backdate_its_end() {
     let mut slot = Slot::holding([listed(0, "running", "InService"), state(100, "terminated")]);
-    assert_eq!(slot.hear(listed(120, "terminated", "InService")), Effect::Redundant);
+    let effects = [120, 300].map(|second| slot.hear(listed(second, "terminated", "InService")));
+    assert_eq!((effects, slot.entry().changed_at), ([Effect::Merged, Effect::Redundant], time(100)));
     assert_eq!(slot.record().facts().gone_at, Some(time(100)));
 }
 
@@ -92,7 +93,7 @@ fn a_termination_counts_as_said_again_only_minutes_after_the_first() {
         (listed(60, "terminated", "Terminated"), None),
         (listed(600, "running", "InService"), None),
         (state(600, "terminated"), Some(time(600))),
-        (listed(600, "terminated", "Terminated"), Some(time(540))),
+        (listed(600, "terminated", "Terminated"), Some(time(600))),
     ] {
         let facts = Slot::holding([state(0, "terminated"), again]).entry().record.facts();
         assert_eq!((facts.gone_at, facts.terminated_again_at), (Some(time(0)), expected));
@@ -113,7 +114,7 @@ fn a_spot_instance_may_hibernate_although_its_options_say_that_it_cannot() {
         let profile = Profile { purchase: Some(purchase), hibernation: Some(false), ..Profile::default() };
         let mut slot =
             Slot::holding([Observation::Described { at: time(0), profile: profile.into() }, state(130, "stopped")]);
-        heard.iter().for_each(|heard| _ = slot.hear(heard.clone()));
+        heard.clone().map(|heard| slot.hear(heard));
         assert_eq!(slot.entry().record.facts().hibernation, expected, "{purchase:?}, {heard:?}");
     }
 }
