@@ -120,7 +120,7 @@ impl Recovery {
             (Self::Healthy, Awaited::Nothing.into())
         };
         let is_corrected = node.imprint.is_disproved && view.verdict == Verdict::Alive;
-        let is_well = matches!(stage, Self::Healthy) && node.imprint.holds_data.is_some();
+        let is_well = node.is_ready() && !node.is_troubled() && node.imprint.holds_data.is_some();
         let forgetting = is_well.then(|| view.patch(Deed::NoteData, |imprint| imprint.holds_data = None));
         let undoing = drain::uncordon(view).filter(|_| !node.is_troubled()).or(forgetting);
         (stage, next.after(undoing).after(is_corrected.then(|| note_disproof(false, view)).flatten()))

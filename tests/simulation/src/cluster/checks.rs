@@ -112,8 +112,12 @@ impl Cluster {
             } else {
                 let has_lost_or_gained_cordon =
                     node.object.is_unschedulable != self.machines[slot.machine].traits.is_cordoned;
-                (node.is_tainted || has_lost_or_gained_cordon || node.object.imprint != Imprint::default())
-                    .then_some((Check::NoMarkIsLeft, slot.machine))
+                // That it holds data stays noted until it is well.
+                let holds_data = node.object.imprint.holds_data.clone().filter(|_| !node.object.is_ready());
+                (node.is_tainted
+                    || has_lost_or_gained_cordon
+                    || node.object.imprint != Imprint { holds_data, ..Imprint::default() })
+                .then_some((Check::NoMarkIsLeft, slot.machine))
             }
         })
     }

@@ -112,10 +112,8 @@ impl Traits {
 
 impl Change {
     pub(super) fn is_part_of_end(self) -> bool {
-        matches!(
-            self,
-            Self::ShutDown | Self::Terminate | Self::DeleteNode | Self::ScaleDown | Self::Disrupt(_) | Self::GoNotReady
-        )
+        use Change::{DeleteNode, Deny, Disrupt, Forget, GoNotReady, ScaleDown, ShutDown, Terminate};
+        matches!(self, ShutDown | Terminate | DeleteNode | ScaleDown | Disrupt(_) | GoNotReady | Deny | Forget)
     }
 }
 

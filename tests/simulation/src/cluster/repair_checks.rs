@@ -198,8 +198,8 @@ impl Cluster {
         // A replica that started later knows only by such a pod that the Node has been Ready.
         let was_chosen =
             |(pod, spec): (&Pod, Workload)| !spec.is_tolerant && Some(pod.bound_at) > node.map(|it| it.created_at);
-        let (hung, well): (Vec<_>, Vec<_>) =
-            self.living.iter().map(|&it| &self.machines[it]).partition(|it| it.is_hung);
+        let (troubled, well): (Vec<_>, Vec<_>) =
+            self.living.iter().map(|&it| &self.machines[it]).partition(|it| it.is_hung || !it.is_well);
         let request = RepairRequest { pool: pool.budget.clone(), ..RepairRequest::default() };
         machine.power == Power::Running
             && !machine.traits.may_forbid_repair()
@@ -208,8 +208,8 @@ impl Cluster {
             && node.is_some_and(|node| node.imprint.holds_data.is_none())
             && self.pods_of(id).all(is_harmless)
             && self.pods_of(id).any(was_chosen)
-            && hung.len() < 3
-            && well.iter().any(|it| it.is_well && self.api.node_of(it).is_some())
+            && troubled.len() < 3
+            && well.iter().any(|it| self.api.node_of(it).is_some())
             && self.stack.budget.clone().spend(&machine.id, &request, self.setup.repairs_per_hour, self.now).is_ok()
     }
 }

@@ -62,7 +62,14 @@ pub(crate) fn play(seed: u64, sabotage: Option<Sabotage>) -> Result<Coverage, Vi
             at,
             instance: cluster.machines[id].id.clone(),
             answer: Box::new(cluster.facts(id)),
-            truth: cluster.machines[id].history.iter().map(|(at, change)| format!("{at} {change:?}")).collect(),
+            truth: cluster.machines[id]
+                .history
+                .iter()
+                .map(|(at, change)| format!("{at} {change:?}"))
+                .chain(
+                    cluster.node(id).map(|node| format!("Its Node is {:?}, with {:?}", node.readiness, node.imprint)),
+                )
+                .collect(),
             history: Vec::new(),
         }),
     }
