@@ -78,8 +78,16 @@ class Kubernetes:
     def watch(self, path: str) -> Iterator[Any]:
         """Every change from now on, in order."""
         version = self.get(f"{path}?limit=1")["metadata"]["resourceVersion"]
-        reply = self.request("GET", f"{path}?watch=1&resourceVersion={version}", stream=True)
-        return map(json.loads, reply.iter_lines(chunk_size=None))
+
+        def changes(version: str) -> Iterator[Any]:
+            # The API server ends a watch whose reader falls behind.
+            while True:
+                reply = self.request("GET", f"{path}?watch=1&resourceVersion={version}", stream=True)
+                for change in map(json.loads, reply.iter_lines(chunk_size=None)):
+                    version = change["object"]["metadata"]["resourceVersion"]
+                    yield change
+
+        return changes(version)
 
     def node(self, name: str) -> Any:
         return self.get(f"{NODES}/{name}")

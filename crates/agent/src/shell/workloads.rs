@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::{
     api::{apps::v1::StatefulSet, policy::v1::PodDisruptionBudget},
-    apimachinery::pkg::apis::meta::v1::LabelSelector,
+    apimachinery::pkg::{apis::meta::v1::LabelSelector, util::intstr::IntOrString},
 };
 use kube::{
     Api, Client, ResourceExt,
@@ -57,7 +57,13 @@ pub(super) async fn of_node(client: &Client, node: &str) -> kube::Result<Vec<Wor
 fn budget(budget: &PodDisruptionBudget) -> Option<(String, Outline)> {
     let (namespace, selector) = (budget.namespace()?, selector(budget.spec.as_ref()?.selector.clone()?)?);
     let status = budget.status.as_ref().filter(|status| status.expected_pods > 0);
-    let (wanted, spare) = status.map_or((i32::MAX, 1), |it| (it.expected_pods, it.expected_pods - it.desired_healthy));
+    let (expected, spare) =
+        status.map_or((i32::MAX, 1), |it| (it.expected_pods, it.expected_pods - it.desired_healthy));
+    // A budget of a fixed number expects only the pods that exist, so one that has not been made again goes unmissed.
+    let wanted = match budget.spec.as_ref()?.min_available {
+        Some(IntOrString::Int(least)) => expected.max(least.saturating_add(1)),
+        _ => expected,
+    };
     Some((
         format!("PodDisruptionBudget {namespace}/{}", budget.name_any()),
         Outline { namespace, selector, wanted, spare },
@@ -81,5 +87,25 @@ async fn members(client: &Client, outline: &Outline) -> kube::Result<Vec<Pod>> {
         members.extend(listed.items.into_iter().map(Pod::from));
         let Some(token) = listed.metadata.continue_.filter(|token| !token.is_empty()) else { return Ok(members) };
         page = page.continue_token(&token);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_budget_misses_a_pod_that_has_not_been_made_again() {
+        for (limit, expected, desired, wanted) in
+            [("maxUnavailable", 3, 1, (3, 2)), ("minAvailable", 3, 2, (3, 1)), ("minAvailable", 2, 2, (3, 0))]
+        {
+            let status = json!({"expectedPods": expected, "desiredHealthy": desired, "currentHealthy": 1, "disruptionsAllowed": 0});
+            let written =
+                json!({"metadata": {"namespace": "shop"}, "spec": {"selector": {}, limit: 2}, "status": status});
+            let (_, outline) = budget(&serde_json::from_value(written).unwrap()).unwrap();
+            assert_eq!((outline.wanted, outline.spare), wanted);
+        }
     }
 }
