@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use rollcall_core::Time;
 use serde::{Deserialize, Serialize};
 
-use crate::policy::Levels;
+use crate::levels::Levels;
 
 pub(crate) const FINALIZER: &str = "rollcall/fencing";
 pub(crate) const FENCING: &str = "rollcall/fencing";

@@ -3,6 +3,7 @@
 import itertools
 import time
 from datetime import datetime
+from typing import Any
 
 from harness.control_plane import LEASES, PODS
 from harness.processes import until
@@ -29,15 +30,12 @@ class Database:
             "volumeMounts": [{"name": "volume", "mountPath": "/volume"}],
         }
         # Through a claim, since a pod's own hostPath would be data that a repair must keep.
-        size = {"accessModes": ["ReadWriteOnce"], "storageClassName": ""}
-        for path, own in {
-            "persistentvolumes": {"capacity": {"storage": "1Gi"}, "hostPath": {"path": str(self.file)}},
-            "namespaces/default/persistentvolumeclaims": {
-                "volumeName": self.name,
-                "resources": {"requests": {"storage": "1Gi"}},
-            },
-        }.items():
-            cluster.kubernetes.create(f"/api/v1/{path}", {"metadata": {"name": self.name}, "spec": size | own})
+        size: dict[str, Any] = {"accessModes": ["ReadWriteOnce"], "storageClassName": ""}
+        disk = {"capacity": {"storage": "1Gi"}, "hostPath": {"path": str(self.file)}}
+        claim = {"volumeName": self.name, "resources": {"requests": {"storage": "1Gi"}}}
+        named = {"metadata": {"name": self.name}}
+        cluster.kubernetes.create("/api/v1/persistentvolumes", named | {"spec": size | disk})
+        cluster.kubernetes.create("/api/v1/namespaces/default/persistentvolumeclaims", named | {"spec": size | claim})
         volume = {"name": "volume", "persistentVolumeClaim": {"claimName": self.name}}
         pod = {"nodeSelector": {self.name: "here"}, "containers": [container], "volumes": [volume]}
         labels = {"app": self.name}
