@@ -179,6 +179,20 @@ impl Cluster {
         self.now.since(began)
     }
 
+    /// Takes a safeguard away from now on.
+    pub fn sabotage(&mut self, sabotage: Sabotage) {
+        self.sabotage = Some(sabotage);
+    }
+
+    /// Runs until a check breaks, or for `limit`.
+    pub fn first_broken_check(&mut self, limit: Span) -> Option<Check> {
+        let end = self.now + limit;
+        while self.broken.is_none() && self.now < end {
+            self.tick();
+        }
+        self.broken.map(|(check, ..)| check)
+    }
+
     fn journal(&self) -> &Journal {
         self.journal.as_ref().expect("a scripted cluster keeps a journal")
     }

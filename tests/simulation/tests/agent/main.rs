@@ -6,6 +6,7 @@ mod holding;
 mod pools;
 mod repairing;
 mod reporting;
+mod sabotages;
 mod stopped;
 mod support;
 mod workloads;

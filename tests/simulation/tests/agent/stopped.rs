@@ -36,10 +36,10 @@ fn it_keeps_its_taint_until_its_old_volumes_have_detached() {
 
 #[test]
 fn its_kubelet_may_come_up_at_any_moment_of_the_fence() {
-    for after in 5..40 {
+    for after in 5..55 {
         let mut scene =
             Scene::of(Setup::default(), Traits::default(), Workload { is_tolerant: true, ..Workload::default() });
-        scene.inject(Fault::SlowApi(seconds(3) / 2), FOR_EVER);
+        scene.inject(Fault::SlowApi(seconds(19) / 10), FOR_EVER);
         scene.change(VICTIM, Change::Stop);
         scene.schedule(seconds(3), VICTIM, Change::LoseEvents(minutes(2)));
         scene.schedule(seconds(4), VICTIM, Change::Start);

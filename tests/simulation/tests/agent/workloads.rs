@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::support::*;
 
 /// A StatefulSet of three among many Nodes. Its lowest ordinal is on the Node that comes last by name.
-fn with_set(spare_pods: usize) -> (Scene, [MachineId; 3]) {
+pub fn with_set(spare_pods: usize) -> (Scene, [MachineId; 3]) {
     let mut scene = Scene::with_setup(Setup { spare_pods, ..Setup::default() });
     scene.add(15, Traits::default());
     let machines = [9, 8, 7];
