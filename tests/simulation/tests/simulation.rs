@@ -2,11 +2,12 @@
 
 use std::process::Command;
 
-use rollcall_simulation::{Check, Failure, Sabotage, run_seed, run_seeds};
+use rollcall_simulation::{Check, Coverage, Failure, Sabotage, run_seed, run_seeds};
 
 #[test]
 fn every_check_holds_while_every_situation_arises() {
-    match run_seeds(0..30, None) {
+    // The last is the first in which a workload hangs three Nodes.
+    match [0..30, 159..160].into_iter().map(|seeds| run_seeds(seeds, None)).sum::<Result<Coverage, _>>() {
         Ok(coverage) => assert_eq!(coverage.never_reached(), []),
         Err(Failure { seed, violation }) => panic!("seed {seed}: {violation}"),
     }
@@ -45,19 +46,19 @@ macro_rules! sabotages {
 }
 
 sabotages! {
-    trusting_a_partial_listing_denies_a_live_instance: TrustPartialListings breaks LiveInstanceExists from 23,
+    trusting_a_partial_listing_denies_a_live_instance: TrustPartialListings breaks LiveInstanceExists from 24,
     skipping_the_look_up_denies_a_live_instance: SkipLookUps breaks LiveInstanceExists from 3,
     ignoring_the_groups_denies_a_live_instance: IgnoreGroups breaks LiveInstanceExists from 3,
     pruning_without_grace_denies_a_live_instance: ZeroAbsenceGrace breaks LiveInstanceExists from 0,
     counting_through_a_gap_denies_a_live_instance: HideGaps breaks LiveInstanceExists from 13,
     overlooking_a_lost_write_denies_a_live_instance: HideLostWrites breaks LiveInstanceExists from 17,
     hiding_the_shifts_denies_a_live_instance: HideShifts breaks LiveInstanceExists from 71,
-    taking_unreadable_shifts_for_none_denies_a_live_instance: AssumeNoShifts breaks LiveInstanceExists from 78,
+    taking_unreadable_shifts_for_none_denies_a_live_instance: AssumeNoShifts breaks LiveInstanceExists from 299,
     forcing_past_the_breaker_denies_a_live_instance: AlwaysForce breaks LiveInstanceExists from 0,
-    forgetting_the_breaker_denies_a_live_instance: ForgetBreaker breaks LiveInstanceExists from 6,
-    a_lie_one_minute_past_the_bound_denies_a_live_instance: LieLonger breaks LiveInstanceExists from 3,
-    dropping_the_version_guard_prunes_over_a_writer: DropVersionGuard breaks PruneYieldsToWriters from 6,
-    hiding_write_times_prunes_over_a_writer: HideWriteTimes breaks PruneYieldsToWriters from 104,
+    forgetting_the_breaker_denies_a_live_instance: ForgetBreaker breaks LiveInstanceExists from 7,
+    a_lie_one_minute_past_the_bound_denies_a_live_instance: LieLonger breaks LiveInstanceExists from 13,
+    dropping_the_version_guard_prunes_over_a_writer: DropVersionGuard breaks PruneYieldsToWriters from 14,
+    hiding_write_times_prunes_over_a_writer: HideWriteTimes breaks PruneYieldsToWriters from 357,
     trusting_reads_to_be_current_undoes_an_event: ZeroReadLag breaks EventOutranksStaleReads from 0,
     without_leaving_grace_a_read_undoes_a_mark: ZeroLeavingGrace breaks MarkOutranksReads from 0,
     without_tombstones_the_terminated_come_back: ZeroTombstoneTtl breaks TerminatedIsFinal from 0,
@@ -66,9 +67,9 @@ sabotages! {
     ending_at_a_repeated_token_denies_a_live_instance: EndAtRepeatedToken breaks LiveInstanceExists from 830,
     taking_an_unread_pool_for_empty_denies_a_live_instance: TakeUnreadPoolsForEmpty breaks LiveInstanceExists from 552,
     counting_through_a_failed_look_up_denies_a_live_instance: KeepUnconfirmedClocks breaks LiveInstanceExists from 1382,
-    sweeping_from_memory_while_clocks_run_keeps_the_dead: RecallWhileClocksRun breaks TableEqualsFleet from 12,
+    sweeping_from_memory_while_clocks_run_keeps_the_dead: RecallWhileClocksRun breaks TableEqualsFleet from 183,
     trusting_a_future_date_leaves_a_wrong_answer_for_good: TrustFutureDates breaks TableEqualsFleet from 0,
-    many_unseen_deaths_stay_in_the_table_until_a_sweep_is_forced: NeverForce breaks TableEqualsFleet from 4,
+    many_unseen_deaths_stay_in_the_table_until_a_sweep_is_forced: NeverForce breaks TableEqualsFleet from 8,
 
     without_rollcalls_word_a_silent_machine_is_fenced: DropFirstWitness breaks NoLiveMachineIsFenced from 0,
     without_the_kubelets_silence_a_forged_event_fences_a_live_machine: DropSecondWitness breaks NoLiveMachineIsFenced from 0,
