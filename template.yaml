@@ -110,7 +110,7 @@ Parameters:
   RepairClusters:
     Type: String
     Default: ""
-    Description: The clusters whose hung instances may be terminated, with commas between. With none, the stack is read-only.
+    Description: The clusters whose hung instances may be terminated or rebooted, with commas between. With none, the stack is read-only.
     AllowedPattern: ^([0-9A-Za-z][0-9A-Za-z._-]*(,[0-9A-Za-z][0-9A-Za-z._-]*)*)?$
     ConstraintDescription: must be cluster names with commas and no spaces between
   RepairsPerHour:
@@ -530,7 +530,7 @@ Resources:
       BuildMethod: rust-cargolambda
       BuildProperties: {Binary: rollcall-repair}
     Properties:
-      Description: Terminates hung instances, when their cluster asks and the guards allow.
+      Description: Terminates or reboots hung instances, when their cluster asks and the guards allow.
       Role: !GetAtt RepairRole.Arn
       LoggingConfig: {LogGroup: !Ref RepairLogs}
       MemorySize: 256

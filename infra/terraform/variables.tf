@@ -31,7 +31,7 @@ variable "clusters" {
 }
 
 variable "repair_clusters" {
-  description = "The clusters whose hung instances the stack may terminate. With none, it is read-only."
+  description = "The clusters whose hung instances the stack may terminate or reboot. With none, it is read-only."
   type        = set(string)
   default     = []
 
