@@ -4,9 +4,9 @@
 #![no_main]
 
 use rollcall_core::{
-    Observation, Settings, Time,
+    Home, Observation, Settings, Time,
     entry::{Entry, Stored, apply},
-    Home, event::{Parsed, parse_text},
+    event::{Parsed, parse_text},
     history::History,
 };
 
