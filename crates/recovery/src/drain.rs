@@ -9,8 +9,6 @@ use crate::{
     wait::{Awaited, Proceed},
 };
 
-const MAX_EVICTIONS_RUNNING: usize = 16;
-
 /// What this replica has seen of one drain.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Drain {
@@ -56,16 +54,14 @@ impl Drain {
             return Ok(());
         }
 
-        let running = view.evidence.attempts.of(Deed::Evict).filter(|it| it.is_under_way(view.node, now)).count();
-        let evictions = staying.iter().map(|&pod| Call::Evict(pod.clone())).filter(|call| {
-            view.succeeded_at(call).is_none() && view.evidence.may_start(&call.clone().into(), view.node, now)
-        });
+        let evictions =
+            staying.iter().map(|&pod| Call::Evict(pod.clone())).filter(|call| view.succeeded_at(call).is_none());
         let awaited = Awaited::Eviction(
             if staying.is_empty() { &left } else { &staying }.iter().map(|pod| pod.full_name()).collect(),
         );
         Err(awaited
             .until(until)
-            .after(evictions.take(MAX_EVICTIONS_RUNNING.saturating_sub(running)))
+            .after(view.startable(Deed::Evict, evictions))
             .after((now.since(listing.answered_at) >= FRESH).then_some(Call::ListPods)))
     }
 }

@@ -25,7 +25,7 @@ pub(crate) const FRESH: Span = Span::seconds(5);
 /// A fence that makes no progress for this long gives up its place, and says why.
 pub(crate) const STALL: Span = Span::seconds(30);
 
-const MAX_DELETES_RUNNING: usize = 16;
+const MAX_RUNNING_OF_A_KIND: usize = 16;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Now {
@@ -167,6 +167,14 @@ impl<'a> View<'a> {
         if self.was_asked_within(span) { call.into() } else { Ask::Answer.into() }
     }
 
+    /// As many of these calls as may start now, beside those of their kind that are under way.
+    pub(crate) fn startable(&self, deed: Deed, calls: impl IntoIterator<Item = Call>) -> Vec<Request> {
+        let (attempts, now) = (&self.evidence.attempts, self.now.uptime);
+        let running = attempts.of(deed).filter(|attempt| attempt.is_under_way(self.node, now)).count();
+        let calls = calls.into_iter().map(Request::from).filter(|call| attempts.may_start(call, self.node, now));
+        calls.take(MAX_RUNNING_OF_A_KIND.saturating_sub(running)).collect()
+    }
+
     /// Makes calls of one kind once both witnesses are fresh. Rollcall is asked first, so that the kubelet has the
     /// last word.
     ///
@@ -175,9 +183,7 @@ impl<'a> View<'a> {
     pub(crate) fn witnessed(&self, calls: Vec<Call>, seen_at: Option<Uptime>) -> Next {
         let (attempts, now) = (&self.evidence.attempts, self.now.uptime);
         let deed = calls[0].key().0;
-        let running = attempts.of(deed).filter(|attempt| attempt.is_under_way(self.node, now)).count();
-        let calls = calls.into_iter().map(Request::from).filter(|call| attempts.may_start(call, self.node, now));
-        let calls: Vec<_> = calls.take(MAX_DELETES_RUNNING.saturating_sub(running)).collect();
+        let calls = self.startable(deed, calls);
         if calls.is_empty() {
             // A witness would only go stale meanwhile.
             return Awaited::Step(deed).until(attempts.of(deed).filter_map(|attempt| attempt.retry_at(now)).min());
