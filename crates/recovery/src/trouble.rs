@@ -134,8 +134,8 @@ impl Trouble {
 
     fn advance(&mut self, view: &View<'_>) -> Proceed<Next> {
         let due = self.await_due(view)?;
-        let action = self.plan.ok_or(Objection::NoActionLeft)?;
         leave::of_nodes(view)?;
+        let action = self.plan.ok_or(Objection::NoActionLeft)?;
         view.pods(self.seen_at)?;
         has_been_ready(view)?;
         self.has_peer(view)?;

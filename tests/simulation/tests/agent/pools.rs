@@ -159,3 +159,12 @@ fn one_bad_rollout_drains_no_pool() {
     assert_eq!(scene.deeds().next(), None);
     assert_left_running(scene, "outage:");
 }
+
+#[test]
+fn an_observer_does_not_blame_a_reboot_for_a_pool_with_no_actions() {
+    let mut setup = with_pool(json!({"actions": []}));
+    setup.agent.policy.levels = <_>::default();
+    let mut scene = Scene::with_setup(setup);
+    scene.change(VICTIM, Change::Silence);
+    assert!(scene.event(VICTIM, Reason::WouldRepair).message.contains("(no_action)"));
+}
