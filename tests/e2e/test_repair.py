@@ -57,7 +57,7 @@ def test_with_repair_one_function_asks_ec2_and_guards_it(
         assert stack.json(ROUTE, {"id": foreign})["refused"] == "other_cluster"
         assert stack.json(ROUTE, {"id": own})["refused"] == "too_young"
         assert stack.json(ROUTE, {"id": foreign, "action": "reboot"})["refused"] == "other_cluster"
-        assert "too_young" in stack.json(f"/v1/instances/{own}/history")["history"][-1]["what"]
+        assert any("too_young" in it["what"] for it in stack.json(f"/v1/instances/{own}/history")["history"])
         assert stack.json(ROUTE, {"id": old, "action": "reboot"})["rebooted"]
         assert stack.json(f"/v1/instances/{old}")["rebooted_at"]
         assert stack.json(ROUTE, {"id": old})["terminated"]

@@ -4,7 +4,7 @@ from emulators import REGION, client, eventually
 
 
 def test_the_schedule_sweeps_by_itself_and_the_table_learns_what_no_event_said(stack, moto, ec2):
-    tags = [{"ResourceType": "instance", "Tags": [{"Key": "eks:cluster-name", "Value": "prod"}]}]
+    tags = [{"ResourceType": "instance", "Tags": [{"Key": "eks:cluster-name", "Value": "swept"}]}]
     launched = ec2.run_instances(ImageId="ami-12345678", MinCount=3, MaxCount=3, TagSpecifications=tags)
     alone = [instance["InstanceId"] for instance in launched["Instances"]]
     groups = client("autoscaling", moto)
@@ -17,7 +17,7 @@ def test_the_schedule_sweeps_by_itself_and_the_table_learns_what_no_event_said(s
     members = [instance["InstanceId"] for instance in group["Instances"]]
 
     eventually(lambda: stack.assert_reasons(dict.fromkeys(alone + members, "present")), seconds=200)
-    assert {answer["id"] for answer in stack.json("/v1/instances?cluster=prod")["answers"]} == set(alone)
+    assert {answer["id"] for answer in stack.json("/v1/instances?cluster=swept")["answers"]} == set(alone)
 
     ec2.terminate_instances(InstanceIds=[alone[0]])
     ec2.stop_instances(InstanceIds=[alone[1]])
