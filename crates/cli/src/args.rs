@@ -3,7 +3,7 @@
 use std::{net::SocketAddr, path::PathBuf, str::FromStr};
 
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
-use rollcall_core::{Span, State, Time};
+use rollcall_core::{Span, State, Time, api::MAX_PAUSE};
 use rollcall_table::Clock;
 use serde::Serialize;
 
@@ -90,6 +90,22 @@ pub enum Command {
         #[arg(long, value_name = "NAME")]
         cluster: Option<String>,
     },
+    /// Say for every Node what would happen if it hung now. This changes nothing
+    #[command(after_help = "It reads the cluster through the kubeconfig. No dry run can see termination protection.")]
+    Rehearse {
+        /// The cluster's name
+        #[arg(long, value_name = "NAME")]
+        cluster: String,
+        /// Try this list of pools instead of the installed agent's
+        #[arg(long, value_name = "FILE")]
+        pools: Option<PathBuf>,
+    },
+    /// Give an EKS cluster's agent the stack's role, and print the chart's values
+    #[command(after_help = "The stack is the one named rollcall, unless you pass --stack.")]
+    Connect {
+        /// The EKS cluster's name. The kubeconfig must point at it
+        cluster: String,
+    },
     /// Find the stacks in the given profiles and regions, and write a file for --targets
     Discover {
         /// Where to write it [default: standard output]
@@ -114,10 +130,34 @@ pub enum Question {
     },
     /// List instances
     Ls(Filters),
-    /// Show what happened to an instance, and the rule that decides its answer
+    /// List the Nodes that are being recovered, and those that were
+    Recoveries(Recoveries),
+    /// Refuse a cluster's repairs for a time. Fencing goes on
+    #[command(after_help = "Exits 1 if no stack's RepairClusters names the cluster.")]
+    Pause {
+        /// The cluster's name
+        #[arg(long, value_name = "NAME")]
+        cluster: String,
+        /// How long, such as 2h; at most 30d
+        #[arg(long = "for", value_name = "DURATION", value_parser = pause_length)]
+        length: Span,
+        /// Why, for whoever runs `status`
+        #[arg(long, default_value = "", hide_default_value = true, value_name = "TEXT")]
+        reason: String,
+    },
+    /// End a cluster's pause
+    Resume {
+        /// The cluster's name
+        #[arg(long, value_name = "NAME")]
+        cluster: String,
+    },
+    /// Show what happened to an instance and to its Node's pods
     Why {
         /// An instance ID, a provider ID, an instance ARN, a node name or an address
         id: String,
+        /// Print the console output that was saved before its repair instead
+        #[arg(long)]
+        console: bool,
     },
     /// Count the instances that went, and show when
     Losses {
@@ -156,11 +196,9 @@ pub enum Question {
         cluster: Option<String>,
     },
     /// Find the Nodes and NodeClaims whose instance is gone, and explain those that are not Ready. This changes nothing
-    #[command(
-        after_help = "Example: kubectl get nodes,nodeclaims -o json | rollcall ghosts\nExits 1 if it finds a ghost or a suspect, else 3 if it knows none of the Nodes."
-    )]
+    #[command(after_help = "Exits 1 if it finds a ghost or a suspect, else 3 if it knows none of the Nodes.")]
     Ghosts {
-        /// kubectl's JSON or YAML, up to 256 MiB [default: standard input]
+        /// kubectl's JSON or YAML, up to 256 MiB [default: a pipe, or else the cluster of the kubeconfig]
         file: Option<PathBuf>,
         /// Also list this cluster's running and pending instances that have no Node
         #[arg(long, value_name = "NAME")]
@@ -178,6 +216,28 @@ pub enum Question {
     },
     /// Say how far the table can be trusted
     Status,
+}
+
+#[derive(Args)]
+pub struct Recoveries {
+    /// Only this cluster's
+    #[arg(long, value_name = "NAME")]
+    pub cluster: Option<String>,
+    /// Leave out those that ended before then: a duration such as 12h, or an RFC 3339 time
+    #[arg(long, value_name = "WHEN")]
+    pub since: Option<Since>,
+    /// Only those that have not ended
+    #[arg(long)]
+    pub open: bool,
+    /// Go on printing them as they change
+    #[arg(long)]
+    pub watch: bool,
+}
+
+fn pause_length(text: &str) -> Result<Span, String> {
+    let length = text.parse::<Span>().map_err(|error| error.to_string())?;
+    let is_allowed = (Span::seconds(1)..=MAX_PAUSE).contains(&length);
+    is_allowed.then_some(length).ok_or_else(|| format!("a pause lasts from 1s to {MAX_PAUSE}"))
 }
 
 #[derive(Args)]
@@ -215,7 +275,7 @@ impl Since {
     pub fn time(self) -> Time {
         match self {
             Self::Time(time) => time,
-            Self::Ago(span) => Time::from_millis((Clock::system().now() - span).millis() / 1000 * 1000),
+            Self::Ago(span) => (Clock::system().now() - span).whole_seconds(),
         }
     }
 }

@@ -2,7 +2,6 @@
 
 mod args;
 mod commands;
-mod input;
 mod kubernetes;
 mod local;
 mod output;

@@ -8,6 +8,7 @@ use std::{
 
 use anstyle::{AnsiColor, Style};
 use anyhow::{Context, Result};
+pub use rollcall_core::text::count;
 use rollcall_core::{
     Facts, Span,
     api::Freshness,
@@ -78,11 +79,6 @@ pub fn staleness(freshness: Freshness) -> Option<String> {
     })
 }
 
-/// As in "1 stack" and "2 stacks".
-pub fn count(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
 /// JSON escapes only the first 32 characters by itself.
 fn escape_json(json: &str) -> String {
     json.chars().fold(String::with_capacity(json.len()), |mut escaped, c| {
@@ -97,7 +93,7 @@ fn escape_json(json: &str) -> String {
 
 /// A length of time in its largest unit or two, such as `3h12m`.
 pub fn age(span: Span) -> String {
-    let seconds = u32::try_from(span.millis() / 1000).unwrap_or(u32::MAX);
+    let seconds = span.in_seconds();
     let unit = [(86_400, 3600), (60, 60)].into_iter().find(|&(from, _)| seconds >= from).map_or(1, |(_, unit)| unit);
     Span::seconds(seconds - seconds % unit).to_string()
 }

@@ -3,8 +3,7 @@
 use std::{env, net::Ipv4Addr, time::Duration};
 
 use aws_config::{
-    BehaviorVersion, Region, SdkConfig, meta::credentials::CredentialsProviderChain,
-    profile::ProfileFileCredentialsProvider, provider_config::ProviderConfig,
+    BehaviorVersion, Region, SdkConfig, profile::ProfileFileCredentialsProvider, provider_config::ProviderConfig,
 };
 use aws_credential_types::provider::SharedCredentialsProvider;
 use reqwest::{ClientBuilder, Url};
@@ -31,13 +30,12 @@ impl AwsOptions<'_> {
         }
         let config = Box::pin(loader.load()).await;
         let region = config.region().ok_or(Error::NoRegion)?;
-        let Some((profile, standard)) = self.profile.zip(config.credentials_provider()) else { return Ok(config) };
+        let Some(profile) = self.profile else { return Ok(config) };
         // The standard chain prefers keys in the environment, which would make every profile one account.
         let own = ProfileFileCredentialsProvider::builder()
             .configure(&ProviderConfig::without_region().with_region(Some(region.clone())))
             .profile_name(profile);
-        let chain = CredentialsProviderChain::first_try("Profile", own.build()).or_else("Standard", standard);
-        Ok(config.into_builder().credentials_provider(SharedCredentialsProvider::new(chain)).build())
+        Ok(config.into_builder().credentials_provider(SharedCredentialsProvider::new(own.build())).build())
     }
 
     pub(crate) async fn signer_for(self, endpoint: &Url) -> Result<Option<Signer>, Error> {

@@ -89,7 +89,7 @@ impl Error {
     pub fn advice(&self) -> Option<String> {
         Some(match self {
             Self::NoRegion => "set AWS_REGION".to_owned(),
-            Self::NoCredentials(_) => "give the service account a role, through EKS Pod Identity or IRSA".to_owned(),
+            Self::NoCredentials(_) => "give the service account a role, with `rollcall connect` or IRSA, and then restart its pods: a pod that began without one never gets it".to_owned(),
             Self::Unreachable { .. } => "check the endpoint and your network".to_owned(),
             Self::NotRollcall { .. } | Self::Refused { refusal: GatewayRefusal::NoSuchApi, .. } => {
                 "that is not Rollcall's API; use the stack's Endpoint output".to_owned()

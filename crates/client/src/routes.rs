@@ -2,19 +2,25 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use futures::{StreamExt, TryStreamExt, stream};
 use rollcall_core::{
     Answer, InstanceId,
     api::{
-        AnswersReply, ChangesQuery, ChangesReply, HasInstanceRequest, HistoryReply, ListQuery, ListReply, MAX_IDS,
-        MAX_NODE_NAME_CHARS, MAX_NOTES, MarkRequest, MarksReply, NotesReply, NotesRequest, RepairReply, RepairRequest,
-        SecurityGroupsReply, StatusReply, SubnetsReply,
+        AnswersReply, ChangesQuery, ChangesReply, ConsoleReply, HasInstanceRequest, HistoryReply, ListQuery, ListReply,
+        MAX_IDS, MAX_NODE_NAME_CHARS, MAX_NOTES, MAX_REHEARSED, MarkRequest, MarksReply, NotesReply, NotesRequest,
+        PauseRequest, PlannedRepair, RecordReply, RecordRequest, RecoveriesQuery, RecoveriesReply, RehearsalReply,
+        RehearsalRequest, RepairReply, RepairRequest, RepairStatus, SecurityGroupsReply, StatusReply, SubnetsReply,
     },
+    chronicle::Chronicle,
     network::Selector,
     node::NodeSummary,
     profile::{canonical_name, first_label},
 };
 
 use crate::{Client, Error};
+
+/// Each has the stack call EC2, whose rate limit the whole account shares.
+const REHEARSALS_AT_ONCE: usize = 4;
 
 impl Client {
     pub async fn status(&self) -> Result<StatusReply, Error> {
@@ -68,6 +74,50 @@ impl Client {
         Ok(NotesReply { noted })
     }
 
+    pub async fn rehearse(&self, cluster: &str, repairs: &[PlannedRepair]) -> Result<RehearsalReply, Error> {
+        let ask = async |repairs: &[PlannedRepair]| {
+            let request = RehearsalRequest { repairs: repairs.to_vec() };
+            let reply: RehearsalReply = self.post(&["clusters", cluster, "rehearsals"], &request).await?;
+            (reply.refused.len() == repairs.len())
+                .then_some(reply)
+                .ok_or_else(|| self.not_rollcall("it left repairs out"))
+        };
+        let join = async |whole: RehearsalReply, next: RehearsalReply| {
+            Ok(RehearsalReply { refused: [whole.refused, next.refused].concat(), ..next })
+        };
+        let replies = stream::iter(batches(repairs, MAX_REHEARSED)).map(ask).buffered(REHEARSALS_AT_ONCE);
+        replies.try_fold(RehearsalReply::default(), join).await
+    }
+
+    pub async fn pause(&self, cluster: &str, request: &PauseRequest) -> Result<RepairStatus, Error> {
+        self.post(&["clusters", cluster, "pause"], request).await
+    }
+
+    pub async fn record(&self, cluster: &str, request: &RecordRequest) -> Result<RecordReply, Error> {
+        self.post(&["clusters", cluster, "recoveries"], request).await
+    }
+
+    /// Every page. One that ends during the listing can be missed.
+    pub async fn recoveries(&self, mut query: RecoveriesQuery) -> Result<Vec<Chronicle>, Error> {
+        let (mut all, mut cursors) = (Vec::new(), HashSet::new());
+        loop {
+            let RecoveriesReply { recoveries, next } = self.get(&["recoveries"], &query).await?;
+            all.extend(recoveries);
+            let Some(next) = next else { return Ok(all) };
+            query.cursor = Some(self.unless_seen(next, &mut cursors)?);
+        }
+    }
+
+    fn unless_seen(&self, cursor: String, seen: &mut HashSet<String>) -> Result<String, Error> {
+        seen.insert(cursor.clone())
+            .then_some(cursor)
+            .ok_or_else(|| self.not_rollcall("its listing goes round in a circle"))
+    }
+
+    pub async fn console(&self, id: &InstanceId) -> Result<ConsoleReply, Error> {
+        self.get(&["instances", id.as_str(), "console"], &()).await
+    }
+
     pub async fn history(&self, id: &InstanceId) -> Result<HistoryReply, Error> {
         self.get(&["instances", id.as_str(), "history"], &()).await
     }
@@ -88,10 +138,7 @@ impl Client {
                 answers.dedup_by(|a, b| a.id == b.id);
                 return Ok(AnswersReply { answers, freshness, fresh_zones });
             };
-            if !cursors.insert(next.clone()) {
-                return Err(self.not_rollcall("its listing goes round in a circle"));
-            }
-            query.cursor = Some(next);
+            query.cursor = Some(self.unless_seen(next, &mut cursors)?);
             progress(answers.len());
         }
     }

@@ -132,7 +132,7 @@ pub fn apply(stored: Option<&Stored>, proposals: &[Proposal], now: Time, tombsto
     Applied { effects, write: Some(Stored { entry, history }) }
 }
 
-fn is_another_clusters(record: &Record, own: &str) -> bool {
+pub fn is_another_clusters(record: &Record, own: &str) -> bool {
     record.clusters().is_some_and(|clusters| !clusters.is_empty() && !clusters.contains(&own))
 }
 

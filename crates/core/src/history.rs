@@ -102,7 +102,7 @@ impl Moment {
             Observation::RepairAsked { by, why, action, is_reservation, refused, .. } => {
                 (author, stated_cause) = (by.clone(), why.clone());
                 // EC2 drops the fraction from its dates, and its `shutting-down` must not come before its cause.
-                at = Time::from_millis(at.millis() / 1000 * 1000);
+                at = at.whole_seconds();
                 let how = if *action == RepairAction::Reboot { " by reboot" } else { "" };
                 match refused {
                     Some(refusal) => format!("{REPAIR}{how} refused ({refusal}), asked for"),

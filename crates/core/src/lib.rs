@@ -20,8 +20,11 @@
 
 mod answer;
 pub mod api;
+pub mod bulletin;
 mod cause;
 mod check;
+pub mod chronicle;
+pub mod console;
 pub mod cursor;
 pub mod entry;
 pub mod event;

@@ -24,6 +24,11 @@ pub fn escape(text: &str) -> String {
     escaped
 }
 
+/// As in "1 stack" and "2 stacks".
+pub fn count(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 /// An error and its causes on one line.
 pub fn error_chain(error: &(dyn Error + 'static)) -> String {
     let mut messages: Vec<String> =

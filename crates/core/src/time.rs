@@ -36,6 +36,11 @@ impl Time {
         Span((self.0 - earlier.0).max(0))
     }
 
+    /// Without its fraction of a second, as EC2 and Kubernetes write dates.
+    pub fn whole_seconds(self) -> Self {
+        Self(self.0 / 1000 * 1000)
+    }
+
     /// Is this later than any clock could honestly say at `now`?
     pub fn is_future(self, now: Self) -> bool {
         self > now + CLOCK_SKEW
@@ -141,6 +146,11 @@ impl Span {
 
     pub fn millis(self) -> i64 {
         self.0
+    }
+
+    /// How many whole seconds it has.
+    pub fn in_seconds(self) -> u32 {
+        (self.0 / 1000).try_into().unwrap_or(u32::MAX)
     }
 
     /// Without its fraction of a second.

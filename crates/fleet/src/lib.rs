@@ -1,4 +1,4 @@
-//! Rollcall's view of EC2, Auto Scaling and ARC. It only describes and lists, but for `terminate`.
+//! Rollcall's view of EC2, Auto Scaling and ARC. It only describes and lists, but for a repair.
 //!
 //! This crate makes single calls and translates their replies. What to call, and what a reply proves,
 //! is decided by [`rollcall_core::sweep::reader`].

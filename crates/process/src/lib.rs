@@ -1,4 +1,6 @@
-//! What the agent and the proxy share as pods: JSON logs, SIGTERM, health routes and metrics.
+//! What the programs share: reading files and, for those that run as pods, JSON logs, SIGTERM, health routes and metrics.
+
+pub mod input;
 
 use std::{
     collections::BTreeMap,

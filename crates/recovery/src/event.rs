@@ -45,8 +45,8 @@ pub enum Subject {
 /// What tells apart the Events of one Node. Both replicas come to the same.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct News {
-    reason: Reason,
-    detail: &'static str,
+    pub(crate) reason: Reason,
+    pub(crate) detail: &'static str,
     /// For what can happen to one Node more than once.
     occasion: Option<Time>,
 }
@@ -119,7 +119,7 @@ impl Report<'_> {
         matches!(self, Self::Fenced { fencing, .. } if view.node.is_deleted && *fencing.contents(view) == Contents::default())
     }
 
-    fn in_words(&self, view: &View<'_>) -> String {
+    pub(crate) fn in_words(&self, view: &View<'_>) -> String {
         let id = view.instance();
         match self {
             Self::Notice(Notice { kind, at }) => format!("AWS gave instance {id} a {kind} notice at {at}."),
@@ -272,7 +272,7 @@ fn list(names: &[String], count: usize) -> String {
 }
 
 /// Somebody meant this Node to go, and had time to drain it.
-fn is_routine(View { node, cause, .. }: &View<'_>) -> bool {
+pub(crate) fn is_routine(View { node, cause, .. }: &View<'_>) -> bool {
     use Cause::{Consolidation, Drift, Expiry, InstanceRefresh, MaxLifetime, Rebalance, ScaleIn, TerminateCall};
     match cause {
         Some(ScaleIn | Consolidation | Drift | Expiry | InstanceRefresh | MaxLifetime | Rebalance) => true,

@@ -16,6 +16,8 @@ pub(crate) const CONTRADICTED: &str = "rollcall/contradicted";
 pub(crate) const DRAINING: &str = "rollcall/draining";
 pub(crate) const HOLDS_DATA: &str = "rollcall/holds-data";
 pub(crate) const LEAVING: &str = "rollcall/leaving";
+/// Somebody else puts this on, and the agent only takes it off.
+pub(crate) const URGE: &str = "rollcall/repair";
 pub(crate) const STAND_IN: &str = "rollcall/stand-in";
 /// Cluster Autoscaler's AWS provider says that a Node with this set to false has no instance.
 pub(crate) const AUTOSCALER_ENABLED: &str = "k8s.io/cluster-autoscaler-enabled";

@@ -18,12 +18,12 @@ fn heeds(view: &View<'_>, objection: Ignorable) -> bool {
     !view.pool().ignore.contains(&objection)
 }
 
-pub(crate) fn of_nodes(view: &View<'_>) -> Proceed {
+pub(crate) fn of_nodes(is_urged: bool, view: &View<'_>) -> Proceed {
     require(!view.is_opted_out(), Objection::OptedOut)?;
-    require(!view.pool().actions.is_empty(), Objection::NoAction)?;
+    require(is_urged || !view.pool().actions.is_empty(), Objection::NoAction)?;
     let is_kept = view.nodes().any(|node| node.is_not_to_be_disrupted);
     require(!(is_kept && heeds(view, Ignorable::DoNotDisrupt)), Objection::DoNotDisrupt(None))?;
-    require(!(view.nodes().any(Node::is_cordoned) && heeds(view, Ignorable::Cordoned)), Objection::Cordoned)
+    require(is_urged || !(view.nodes().any(Node::is_cordoned) && heeds(view, Ignorable::Cordoned)), Objection::Cordoned)
 }
 
 /// Kubernetes' own eviction does not end this: the pod stays until its kubelet has stopped it.

@@ -13,7 +13,7 @@ use serde::{
 use crate::{
     imprint::{
         AUTOSCALER_ENABLED, CONTENTS, CONTRADICTED, CORDONED, DRAINING, FENCING, FINALIZER, Fence, HOLDS_DATA, Imprint,
-        LEAVING, LeavingNote, OUT_OF_SERVICE, STAND_IN, STATUS_TAINT, STOPPED, Taint,
+        LEAVING, LeavingNote, OUT_OF_SERVICE, STAND_IN, STATUS_TAINT, STOPPED, Taint, URGE,
     },
     node::{Condition, Details, Node, Readiness, Room},
 };
@@ -43,6 +43,31 @@ struct Metadata<const LIMIT: usize> {
     labels: Option<Entries<LIMIT>>,
     annotations: Option<Entries<LIMIT>>,
     finalizers: Option<AtMost<String, LIMIT>>,
+    managed_fields: Option<AtMost<Manager, LIMIT>>,
+}
+
+/// One writer of the object: when it last wrote, and whether `rollcall/repair` is its.
+#[derive(Deserialize)]
+struct Manager {
+    time: Option<Name>,
+    #[serde(rename = "fieldsV1")]
+    fields: Option<Fields>,
+}
+
+#[derive(Deserialize)]
+struct Fields {
+    #[serde(rename = "f:metadata")]
+    metadata: Option<Box<Self>>,
+    #[serde(rename = "f:annotations")]
+    annotations: Option<Box<Self>>,
+    #[serde(rename = "f:rollcall/repair")]
+    urge: Option<IgnoredAny>,
+}
+
+impl Manager {
+    fn urged_at(&self) -> Option<Time> {
+        self.fields.as_ref()?.metadata.as_ref()?.annotations.as_ref()?.urge.and(date(self.time.as_ref()))
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -131,6 +156,8 @@ impl<const LIMIT: usize, Items> Manifest<LIMIT, Items> {
             deletion_began: date(metadata.deletion_timestamp.as_ref()),
             pool: POOL_LABELS.iter().find_map(|&key| labels.get(key)).cloned(),
             is_opted_out: is_set("rollcall/skip-fencing"),
+            urged_at: (annotations.get(URGE).is_some_and(|value| value.eq_ignore_ascii_case("now")))
+                .then(|| items(metadata.managed_fields).iter().filter_map(Manager::urged_at).min().unwrap_or_default()),
             is_unschedulable: spec.unschedulable.unwrap_or_default(),
             is_not_to_be_disrupted: is_set("karpenter.sh/do-not-disrupt"),
             is_to_be_deleted: has_taint("ToBeDeletedByClusterAutoscaler"),

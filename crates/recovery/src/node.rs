@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::imprint::{
     AUTOSCALER_ENABLED, CONTENTS, CONTRADICTED, CORDONED, DRAINING, FENCING, FINALIZER, HOLDS_DATA, Imprint, LEAVING,
-    LeavingNote, OUT_OF_SERVICE, Phase, STAND_IN, STATUS_TAINT, STOPPED, Taint,
+    LeavingNote, OUT_OF_SERVICE, Phase, STAND_IN, STATUS_TAINT, STOPPED, Taint, URGE,
 };
 
 /// One version of a Node.
@@ -24,6 +24,8 @@ pub struct Node {
     /// Its NodePool or node group, by its labels.
     pub pool: Option<String>,
     pub is_opted_out: bool,
+    /// When `rollcall/repair=now` was put on it, by the API server's clock. In doubt, long ago.
+    pub urged_at: Option<Time>,
     pub is_unschedulable: bool,
     /// It has `karpenter.sh/do-not-disrupt`.
     pub is_not_to_be_disrupted: bool,
@@ -166,6 +168,11 @@ impl Node {
         }
         let is_unschedulable = to.has_cordon || self.is_cordoned();
         json!({"metadata": metadata, "spec": {"taints": taints, "unschedulable": is_unschedulable}})
+    }
+
+    /// A merge patch that takes `rollcall/repair` off. It too fails if the Node has changed.
+    pub fn without_urge(&self) -> Value {
+        json!({"metadata": {"uid": self.uid, "resourceVersion": self.version, "annotations": {URGE: null}}})
     }
 
     /// A Node to take this deleted one's name for a moment.

@@ -31,7 +31,10 @@ impl Objection {
     pub(crate) fn in_words(&self) -> String {
         match self {
             Self::OptedOut => "its Node has rollcall/skip-fencing. Remove that to let the repair go ahead".into(),
-            Self::Cordoned => "its Node is cordoned. Uncordon it to let the repair go ahead".into(),
+            Self::Cordoned => {
+                "its Node is cordoned. Uncordon it, or annotate it with rollcall/repair=now, to let the repair go ahead"
+                    .into()
+            }
             Self::DoNotDisrupt(None) => {
                 "its Node has karpenter.sh/do-not-disrupt. Remove that to let the repair go ahead".into()
             }

@@ -29,9 +29,12 @@ fn scopes<'a>(node: &'a Node, facts: Option<&'a Facts>) -> impl Iterator<Item = 
         .filter_map(|(it, name)| Some((it, name?)))
 }
 
-impl Outages {
+/// For each scope, how many of its machines are in trouble, and how many it has.
+pub struct Tallies<'a>(BTreeMap<(Scope, &'a str), (usize, usize)>);
+
+impl<'a> Tallies<'a> {
     /// Only EC2 machines that are on count, each once. Fargate Nodes would dilute an outage, and parked ones feed it.
-    pub fn survey<'a>(nodes: impl Iterator<Item = (&'a Node, Option<&'a Facts>)>) -> Self {
+    pub fn survey(nodes: impl Iterator<Item = (&'a Node, Option<&'a Facts>)>) -> Self {
         let mut machines = BTreeMap::new();
         for (node, facts) in nodes {
             // One whose answer has yet to come may be on. One that Rollcall has never seen is likely long gone.
@@ -47,10 +50,25 @@ impl Outages {
                 (*troubled, *all) = (*troubled + usize::from(is_troubled), *all + 1);
             }
         }
-        tallies.retain(|_, &mut (troubled, all)| is_outage(troubled, all));
-        Self(tallies.into_keys().map(|(scope, name)| (scope, name.to_owned())).collect())
+        Self(tallies)
     }
 
+    pub fn outages(&self) -> Outages {
+        self.among(self.0.keys().copied(), 0)
+    }
+
+    /// Those that would be around a Node if it were in trouble too.
+    pub(crate) fn outages_with(&self, node: &'a Node, facts: Option<&'a Facts>) -> Outages {
+        self.among(scopes(node, facts), usize::from(!node.is_troubled()))
+    }
+
+    fn among(&self, scopes: impl Iterator<Item = (Scope, &'a str)>, more: usize) -> Outages {
+        let is_out = |scope: &_| self.0.get(scope).is_some_and(|&(troubled, all)| is_outage(troubled + more, all));
+        Outages(scopes.filter(is_out).map(|(scope, name)| (scope, name.to_owned())).collect())
+    }
+}
+
+impl Outages {
     pub(crate) fn around(&self, node: &Node, facts: Option<&Facts>) -> Option<Scope> {
         let is_out = |&(scope, name): &(Scope, &str)| self.0.iter().any(|out| (out.0, &*out.1) == (scope, name));
         scopes(node, facts).find(is_out).map(|(scope, _)| scope)

@@ -15,6 +15,10 @@ pub struct Pod {
     pub scheduled_at: Option<Time>,
     pub phase: PodPhase,
     pub is_ready: bool,
+    /// When that last changed.
+    pub ready_changed_at: Option<Time>,
+    /// A selector of the labels that it would share with its replacement.
+    pub kin: String,
     pub is_not_to_be_disrupted: bool,
     pub has_memory_limit: bool,
     /// A path on the machine in which it may keep data.

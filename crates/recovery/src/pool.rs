@@ -23,6 +23,8 @@ const LEAST_WAIT: Span = Span::minutes(1);
 /// EC2 forces a reboot only after about four minutes.
 const ESCALATE_AFTER: Span = Span::minutes(10);
 
+const NEVER: Span = Span::hours(1_000_000);
+
 const MAX_NAME_CHARS: usize = 63;
 
 #[derive(Debug, Clone)]
@@ -179,7 +181,11 @@ impl Pools {
         node.repair_pool = self.listed.iter().position(|pool| pool.selector.matches(&details.labels));
         let ailments = details.conditions.into_iter().filter_map(|condition| {
             let is_met = |rule: &&Rule| rule.r#type == condition.kind && rule.status == condition.status;
-            let wait = self.of(node).conditions.iter().find(is_met)?.r#for.0;
+            // Whatever its pool says, the owner may ask for the repair of a Node that is not Ready.
+            let is_urged =
+                (&*condition.kind, &*condition.status) == ("Ready", "False") && node.urged_at >= Some(condition.since);
+            let wait =
+                self.of(node).conditions.iter().find(is_met).map(|rule| rule.r#for.0).or(is_urged.then_some(NEVER))?;
             Some(Box::new(Ailment { condition, wait, was_seen_to_begin: false }))
         });
         node.ailment = ailments.min_by_key(|ailment| ailment.condition.since + ailment.wait);

@@ -37,6 +37,8 @@ pub enum Call {
     SetRoom(u32),
     DeletePod(Pod, Grace),
     CreateStandIn,
+    /// Takes `rollcall/repair` off.
+    ClearUrge,
     DeleteAttachment(Attachment),
     DeleteNode,
 }
@@ -116,6 +118,7 @@ pub enum Deed {
     OpenRoom,
     Unfence,
     NoteData,
+    ClearRepairNow,
     Cordon,
     Evict,
     Uncordon,
@@ -170,7 +173,7 @@ impl Request {
 
     /// It fails if the Node has changed at all, so only one such can be under way.
     pub(crate) fn is_for_one_version(&self) -> bool {
-        matches!(self, Self::Kubernetes(Call::Patch(..) | Call::DeleteNode))
+        matches!(self, Self::Kubernetes(Call::Patch(..) | Call::ClearUrge | Call::DeleteNode))
     }
 }
 
@@ -188,6 +191,7 @@ impl Call {
             Self::SetRoom(_) => (Deed::OpenRoom, ""),
             Self::DeletePod(pod, Grace::Some) => (Deed::CondemnPods, &pod.uid),
             Self::DeletePod(pod, Grace::None) => (Deed::DeletePods, &pod.uid),
+            Self::ClearUrge => (Deed::ClearRepairNow, ""),
             Self::CreateStandIn => (Deed::StandIn, ""),
             Self::DeleteAttachment(attachment) => (Deed::DeleteAttachments, &attachment.uid),
             Self::DeleteNode => (Deed::DeleteNode, ""),

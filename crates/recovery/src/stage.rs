@@ -17,7 +17,7 @@ use crate::{
     node::Node,
     objection::Objection,
     places::Place,
-    request::{Ask, Deed, Request},
+    request::{Ask, Call, Deed, Request},
     trouble::Trouble,
     undo,
     view::{FRESH, STALL, View},
@@ -88,6 +88,8 @@ impl Recovery {
         if levels.autoscaler && view.node.instance.is_some() && !view.node.is_deleted {
             requests.extend(autoscaler::step(matches!(self, Self::Contradicted(_)), view));
         }
+        let is_urge_idle = view.node.urged_at.is_some() && !self.as_trouble().is_some_and(|it| it.is_urged);
+        requests.extend((levels.repair && is_urge_idle && !view.node.is_deleted).then_some(Call::ClearUrge.into()));
         if self.is_lease_due(&wait, view) {
             requests.extend(view.lease_reads().map(Request::from));
         }

@@ -18,7 +18,8 @@ use crate::{
     objection::Objection,
     pod::PodKind,
     request::{Ask, Call, Deed},
-    turns,
+    turns::{self, Heed},
+    urge::Urge,
     view::{FRESH, STALL, View},
     wait::{Awaited, Next, Proceed, require},
     word,
@@ -63,6 +64,9 @@ pub struct Trouble {
     drained_in_vain_at: Option<Uptime>,
     /// Since when an objection, a refusal or a pod has stood in the way.
     blocked_since: Option<Uptime>,
+    urge: Option<Urge>,
+    /// That stands, so the wait and most objections are skipped.
+    pub(crate) is_urged: bool,
     /// What will be asked for.
     pub(crate) plan: Option<RepairAction>,
 }
@@ -129,31 +133,43 @@ impl Trouble {
         let was_rebooted = self.since_reboot(view).is_some();
         self.had_failed_check = fails_a_check(view) && (self.had_failed_check || !was_rebooted);
         let is_past_reboot = was_rebooted || view.state() == Some("shutting-down");
-        self.plan = view.pool().actions.iter().copied().find(|&it| it != RepairAction::Reboot || !is_past_reboot);
+        let own_reboot = self.reply(view).filter(|reply| reply.value.rebooted && view.policy.levels.repair);
+        self.urge = Urge::follow(self.urge, view);
+        self.is_urged = self.urge.is_some_and(|urge| urge.stands(own_reboot.map(|reply| reply.answered_at), view));
+        let actions = &view.pool().actions;
+        let next = actions.iter().copied().find(|&it| it != RepairAction::Reboot || !is_past_reboot);
+        // A pool that only reboots has said that its machines must not be terminated.
+        self.plan = next.or(self.is_urged.then(|| actions.last().copied().unwrap_or(RepairAction::Terminate)));
     }
 
     fn advance(&mut self, view: &View<'_>) -> Proceed<Next> {
         let due = self.await_due(view)?;
-        leave::of_nodes(view)?;
+        leave::of_nodes(self.is_urged, view)?;
         let action = self.plan.ok_or(Objection::NoActionLeft)?;
         view.pods(self.seen_at)?;
-        has_been_ready(view)?;
-        self.has_peer(view)?;
+        if !self.is_urged {
+            has_been_ready(view)?;
+            self.has_peer(view)?;
+        }
         if action == RepairAction::Terminate {
             leave::holds_no_data(view)?;
         }
         leave::note_data(view).map_or(Ok(()), |note| Err(view.request(note)))?;
-        let is_serving = !self.had_failed_check;
-        if is_serving {
+        let heed = match (self.is_urged, self.had_failed_check) {
+            (true, _) => Heed::Nothing,
+            (_, true) => Heed::Harm,
+            _ => Heed::RunningWork,
+        };
+        if heed == Heed::RunningWork {
             leave::of_pods(view)?;
         }
         self.await_refusals_end(action, view)?;
 
-        let (mut request, is_reserved) = (request(action, view), self.is_reserved(view));
+        let (mut request, is_reserved) = (request(action, self.is_urged, view), self.is_reserved(view));
         match self.drain.as_mut().filter(|_| is_draining(view)) {
             Some(drain) => drain.step(view)?,
             None if request.graceful && is_reserved => return Ok(view.request(drain::cordon(view))),
-            None => (request.takes, request.reserve) = (turns::weigh(due, is_serving, view)?, request.graceful),
+            None => (request.takes, request.reserve) = (turns::weigh(due, heed, view)?, request.graceful),
         }
         if view.evidence.may_start(&Ask::Repair(request.clone()).into(), view.node, view.now.uptime) {
             view.pods(view.now.uptime - LISTING_LIFETIME)?;
@@ -179,10 +195,13 @@ impl Trouble {
         // A machine that is on its way out is in trouble for a reason, and needs no word of why it is left alone.
         let is_leaving = view.facts().is_some_and(|facts| facts.has_instance == Some(false));
         if !is_leaving && view.policy.levels.repair {
-            leave::of_nodes(view)?;
+            leave::of_nodes(self.is_urged, view)?;
         }
         if view.is_silent() {
             word::silence(view, view.heartbeat.silence_needed(false))?;
+        }
+        if let Some(urge) = self.urge.filter(|_| self.is_urged) {
+            return Ok(urge.seen_at);
         }
         outage.filter(|_| !is_leaving).map_or(Ok(()), |scope| Err(Objection::Outage(scope)))?;
         let due = if view.is_silent() { self.silence_due(view) } else { self.ailment_due(view) };
@@ -244,6 +263,9 @@ impl Trouble {
 
     fn await_refusals_end(&self, action: RepairAction, view: &View<'_>) -> Proceed {
         let Some(Dated { value: reply, answered_at, .. }) = self.reply(view) else { return Ok(()) };
+        if self.is_urged && self.urge.is_some_and(|urge| urge.seen_at > *answered_at) {
+            return Ok(());
+        }
         let (awaited, pause) = match reply.refused {
             _ if !view.policy.levels.repair => (Awaited::RepairLevel(rehearsal(action, reply, view)), AFTER_REHEARSAL),
             Some(refusal) => {
@@ -274,13 +296,14 @@ fn fails_a_check(view: &View<'_>) -> bool {
     view.is_silent() && view.heard.is_some_and(|heard| heard.is_current && heard.answer.facts.is_unresponsive())
 }
 
-fn request(action: RepairAction, view: &View<'_>) -> RepairRequest {
+fn request(action: RepairAction, is_urged: bool, view: &View<'_>) -> RepairRequest {
     let (name, silent_for) = (view.node.name(), view.now.uptime.since(view.heartbeat.renewed_before).whole_seconds());
     let ailment = view.node.ailment.as_ref().filter(|_| !view.is_silent()).map(|ailment| &ailment.condition);
+    let urged = if is_urged { ", and it was given rollcall/repair=now" } else { "" };
     RepairRequest {
         why: match ailment {
-            Some(it) => format!("Node {name} has had {}={} since {}", it.kind, it.status, it.since),
-            None => format!("the kubelet of Node {name} has been silent for {silent_for}"),
+            Some(it) => format!("Node {name} has had {}={} since {}{urged}", it.kind, it.status, it.since),
+            None => format!("the kubelet of Node {name} has been silent for {silent_for}{urged}"),
         },
         dry_run: !view.policy.levels.repair,
         action,

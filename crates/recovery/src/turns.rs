@@ -31,6 +31,16 @@ const REMEMBERED_FOR: Span = Span::hours(1);
 
 const REREAD_INTERVAL: Span = Span::seconds(10);
 
+/// What may hold a repair back.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Heed {
+    /// The machine may still be serving.
+    RunningWork,
+    /// Only that a workload may be making machines fail.
+    Harm,
+    Nothing,
+}
+
 /// The other repairs that this replica knows of, each with when it was made.
 fn earlier<'a>(view: &View<'a>) -> impl Iterator<Item = (&'a EarlierRepair, Uptime)> + use<'a> {
     let now = view.now.uptime;
@@ -45,15 +55,16 @@ pub(crate) fn weighed_until(view: &View<'_>) -> Option<Time> {
 }
 
 /// What the repair would take down, unless it must wait or must not happen. It was first due at `due`.
-pub(crate) fn weigh(due: Uptime, is_serving: bool, view: &View<'_>) -> Proceed<Option<Taking>> {
+pub(crate) fn weigh(due: Uptime, heed: Heed, view: &View<'_>) -> Proceed<Option<Taking>> {
     if view.running_pods().next().is_none() {
         return Ok(None);
     }
     let troubled_since = view.node.troubled_since().unwrap_or(view.now.wall);
-    let mut workloads = runs_of_failures(troubled_since, view)?;
+    let (mut workloads, suspects) = runs_of_failures(troubled_since, view);
+    require(suspects.is_empty() || heed == Heed::Nothing, Objection::RepeatedHang(suspects))?;
     let read = view.evidence.workloads.as_ref().ok_or_else(|| view.request(Call::ReadWorkloads))?;
     for workload in &read.value {
-        if let Some(until) = busy_until(workload, &read.value, due, view).filter(|_| is_serving) {
+        if let Some(until) = busy_until(workload, &read.value, due, view).filter(|_| heed == Heed::RunningWork) {
             let reread = (view.now.uptime.since(read.answered_at) >= REREAD_INTERVAL).then_some(Call::ReadWorkloads);
             return Err(Objection::WorkloadBusy(workload.name.clone()).until(until).after(reread));
         }
@@ -67,7 +78,7 @@ pub(crate) fn weigh(due: Uptime, is_serving: bool, view: &View<'_>) -> Proceed<O
 }
 
 /// For each owner of its pods, how many Nodes in a row have failed soon after taking one over from the last.
-fn runs_of_failures(troubled_since: Time, view: &View<'_>) -> Proceed<BTreeMap<String, u32>> {
+fn runs_of_failures(troubled_since: Time, view: &View<'_>) -> (BTreeMap<String, u32>, Vec<Suspect>) {
     let (mut runs, mut suspects) = (BTreeMap::new(), Vec::new());
     for (pod, owner) in view.running_pods().filter_map(|pod| Some((pod, pod.owner.as_ref()?))) {
         let (name, arrived_at) = (owner.full_name(), pod.arrived_at());
@@ -82,7 +93,7 @@ fn runs_of_failures(troubled_since: Time, view: &View<'_>) -> Proceed<BTreeMap<S
         *longest = length.max(*longest);
     }
     suspects.sort_by_key(|suspect| suspect.has_memory_limit);
-    if suspects.is_empty() { Ok(runs) } else { Err(Objection::RepeatedHang(suspects).into()) }
+    (runs, suspects)
 }
 
 /// When this Node's turn comes at the latest, if the workload cannot spare its pod now.

@@ -8,7 +8,7 @@ use rollcall_table::{Clock, Table};
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, prelude::*};
 
-use crate::{Service, metrics::Metrics};
+use crate::{Service, herald::Herald, metrics::Metrics};
 
 pub struct Function {
     pub service: Service,
@@ -40,7 +40,8 @@ impl Function {
             .await;
         let table = Table::new((&aws).into(), &required("TABLE_NAME")?, Clock::system());
         let metrics = Metrics::new(required("STACK_NAME")?, |line| println!("{line}"));
-        Ok(Self { service: Service { table, settings, metrics }, aws, home })
+        let herald = Some(Herald::new(&aws, from_env("ALARM_TOPIC_ARN").filter(|arn| !arn.is_empty())));
+        Ok(Self { service: Service { table, settings, metrics, herald }, aws, home })
     }
 }
 

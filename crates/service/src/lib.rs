@@ -1,6 +1,7 @@
 //! The jobs and routes that the functions and local mode share.
 
 mod batch;
+pub mod herald;
 pub mod ingest;
 pub mod lambda;
 pub mod metrics;
@@ -15,7 +16,7 @@ use rollcall_core::{
 };
 use rollcall_table::{SweepTimes, Table};
 
-use crate::metrics::Metrics;
+use crate::{herald::Herald, metrics::Metrics};
 
 /// What every job and route works with. Clones are cheap.
 #[derive(Clone)]
@@ -23,6 +24,8 @@ pub struct Service {
     pub table: Table,
     pub settings: Settings,
     pub metrics: Metrics,
+    /// `None` in local mode, which tells nobody.
+    pub herald: Option<Herald>,
 }
 
 impl Service {

@@ -25,7 +25,7 @@ pub enum Metric {
     StaleZones,
     /// Also has the dimension `Cause`, which is one of a fixed few.
     Losses(&'static str),
-    /// Also has the dimension `Outcome`: `terminated`, `refused` or `failed`.
+    /// Also has the dimension `Outcome`: `terminated`, `rebooted`, `refused` or `failed`.
     Repairs(&'static str),
 }
 
@@ -46,6 +46,11 @@ impl Metric {
             Self::Losses(_) => ("Losses", "Count"),
             Self::Repairs(_) => ("Repairs", "Count"),
         }
+    }
+
+    /// A metric is charged for each hour in which it has data, so a zero is sent only where an alarm clears on it.
+    fn needs_zeros(self) -> bool {
+        !matches!(self, Self::Drift | Self::HeldRecords | Self::StaleZones)
     }
 
     fn dimension(self) -> Option<(&'static str, &'static str)> {
@@ -74,7 +79,7 @@ impl Metrics {
 
     pub(crate) fn emit(&self, now: Time, metric: Metric, samples: &[i64]) {
         let (name, unit) = metric.name_and_unit();
-        for samples in samples.chunks(MAX_SAMPLES) {
+        for samples in samples.chunks(MAX_SAMPLES).filter(|&samples| samples != [0] || metric.needs_zeros()) {
             let mut line = json!({ "Stack": self.stack, name: samples });
             let mut dimensions = vec!["Stack"];
             if let Some((dimension, value)) = metric.dimension() {

@@ -1,9 +1,10 @@
 //! The table, as a repair uses it. The rules are in [`rollcall_core::repair`].
 
-use std::error::Error;
+use std::{collections::BTreeMap, error::Error};
 
 use rollcall_core::{
     InstanceId, Observation, Record, Time,
+    console::Console,
     repair::{Books, Budget, Sweeps},
     text::error_chain,
 };
@@ -18,8 +19,8 @@ impl Books for Service {
         self.table.now()
     }
 
-    async fn record(&self, id: &InstanceId) -> Result<Option<Record>, TableError> {
-        Ok(self.table.entries(std::slice::from_ref(id)).await?.by_id.remove(id).map(|entry| entry.record))
+    async fn records(&self, ids: &[InstanceId]) -> Result<BTreeMap<InstanceId, Record>, TableError> {
+        Ok(self.table.entries(ids).await?.by_id.into_iter().map(|(id, entry)| (id, entry.record)).collect())
     }
 
     async fn sweeps(&self) -> Result<Sweeps, TableError> {
@@ -42,7 +43,11 @@ impl Books for Service {
         self.table.update(&request, self.settings.tombstone_ttl).await.remove(0).map(drop)
     }
 
-    fn log(&self, id: &InstanceId, what: &str, cause: &(dyn Error + 'static)) {
-        tracing::error!(%id, cause = error_chain(cause), "{what}");
+    async fn save_console(&self, id: &InstanceId, console: Console) -> Result<(), TableError> {
+        self.table.save_console(id, &console, self.settings.tombstone_ttl).await
+    }
+
+    fn log(&self, what: &str, cause: &(dyn Error + 'static)) {
+        tracing::error!(cause = error_chain(cause), "{what}");
     }
 }

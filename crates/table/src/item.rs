@@ -88,6 +88,12 @@ impl Item {
         self
     }
 
+    /// With the version after that of the item which it replaces.
+    pub fn succeeding(self, earlier: Option<&Self>) -> Self {
+        let version = earlier.and_then(|item| item.number::<u32>(VERSION).ok()).map_or(0, u64::from);
+        self.with(VERSION, number(version + 1))
+    }
+
     pub fn expiring(self, at: Time) -> Self {
         self.with(EXPIRES, number(at.millis() / 1000 + 1))
     }

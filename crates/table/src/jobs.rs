@@ -75,7 +75,7 @@ impl Table {
         }
     }
 
-    /// For items that only a lease's holder writes. It fails only if a later release has written the item.
+    /// For items whose latest write may always stand. It fails only if a later release has written the item.
     pub(crate) async fn put(&self, item: Item) -> Result<(), TableError> {
         let (condition, names, values) = Expect::OwnFormat.into_parts();
         let request = self.put_request(item).set_condition_expression(condition).set_expression_attribute_names(names);

@@ -19,6 +19,9 @@ pub(crate) const SHARDS: &str = "0123456789abcdef";
 pub(crate) const FEED: &str = "feed";
 pub(crate) const LOSSES: &str = "losses";
 pub(crate) const ARRIVALS: &str = "arrivals";
+pub(crate) const BUDGETS: &str = "repairs";
+pub(crate) const DIGESTS: &str = "digests";
+pub(crate) const RECOVERIES: &str = "recoveries";
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Key {
@@ -63,8 +66,8 @@ impl Key {
         Self::new(format!("{kind}/{}", clip(&canonical_name(name), MAX_NODE_NAME_CHARS)), id)
     }
 
-    pub fn budget(cluster: &str) -> Self {
-        Self::new("repairs", cluster)
+    pub fn console(id: &InstanceId) -> Self {
+        Self::new("consoles", id.as_str())
     }
 
     /// One for each lane, so that these items add no contention to the lanes' own.

@@ -8,14 +8,28 @@
 //! | `losses` | time and instance ID | A pointer to an instance that went |
 //! | `addresses/ADDRESS` | instance ID | A pointer to an instance that had that address |
 //! | `names/NAME` | instance ID | The same for its Node's name, or its IPv6 address |
-//! | `repairs` | cluster | The instances that it has had terminated in the last hour |
+//! | `repairs` | cluster | The instances that it has had repaired in the last hour, and its pause |
+//! | `digests` | cluster | The sentences that wait for the alarm topic |
+//! | `recoveries` | instance ID, cluster and number | The record of a recovery. The index has them by their end. |
+//! | `consoles` | instance ID | The console output that was saved before a repair |
 //! | `arrivals` | channel and lane | The latest event of each kind |
 //! | `jobs` | job name | A job's schedule, lease and state |
 //! | `snapshots/KIND` | generation and part | A network cache, compressed |
+//!
+//! A write reads, merges, and commits on condition that the version has not changed. A duplicate costs no write.
+//!
+//! Listings use a local index, keyed by live or gone, cluster and ID. A global one cannot be read consistently, and
+//! a mirror that listed from a lagging index could miss a change for good. A local index cannot be added to an
+//! existing table, so other look-ups use pointers, written in the record's own transaction. It also keeps a
+//! partition from splitting, which bounds each at 1,000 write units a second and 10 GB.
+//!
+//! The feed is eight lanes. A write appends to one on condition that it has not moved, so a writer that stalls
+//! cannot commit behind a reader's cursor, as it could in a feed ordered by time.
 
 mod arrivals;
-mod budget;
 mod clock;
+mod clusters;
+mod consoles;
 mod error;
 mod feed;
 mod freshness;
@@ -26,6 +40,7 @@ mod lane;
 mod list;
 mod pointers;
 mod read;
+mod recoveries;
 mod retry;
 pub mod schema;
 mod snapshot;

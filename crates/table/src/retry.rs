@@ -7,6 +7,9 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 
 pub(crate) use tokio::time::sleep as pause;
 
+/// How often a write to one item may lose to other writers.
+pub(crate) const MAX_RACES: usize = 20;
+
 /// One pause for each attempt. They grow, and are random so that rivals fall out of step.
 pub(crate) fn pauses(attempts: usize) -> impl Iterator<Item = Duration> {
     let growing =

@@ -120,3 +120,14 @@ async fn either_api_names_the_caller_of_a_mark() {
         assert_eq!(answer["caused_by"], CALLER, "{answer}");
     }
 }
+
+#[tokio::test]
+async fn a_path_that_iam_would_take_for_another_route_never_reaches_the_console() {
+    let world = World::swept(1).await;
+    let mut function = start(&world).await;
+    let (console, history) = (format!("/v1/instances/{}/console", id(0)), "/history");
+    assert_eq!(call(&mut function, &console, None).await.0, 200);
+    for path in [format!("/v1/instances/aws/../{}/console", id(0)), format!("{console}#{history}")] {
+        assert_eq!(call(&mut function, &path, None).await.0, 400, "{path}");
+    }
+}

@@ -11,7 +11,7 @@ pub const EC2: &str = "EC2";
 
 /// EventBridge's times have whole seconds.
 fn envelope(source: &str, kind: &str, at: Time, detail: &Value) -> Value {
-    let time = Time::from_millis(at.millis() / 1000 * 1000);
+    let time = at.whole_seconds();
     json!({"source": source, "detail-type": kind, "account": ACCOUNT, "region": REGION, "time": time, "detail": detail})
 }
 

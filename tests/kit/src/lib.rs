@@ -1,6 +1,7 @@
 //! Loopback stand-ins for AWS. Each speaks the wire protocol, so the real SDK and the real
 //! binaries run against them unchanged.
 
+pub mod audience;
 pub mod events;
 pub mod fleet;
 pub mod lambda;

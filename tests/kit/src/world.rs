@@ -10,11 +10,13 @@ use std::{
 
 use aws_config::{BehaviorVersion, Region};
 use aws_sdk_dynamodb::config::Credentials;
+use axum::Extension;
 use rollcall_core::{Home, Settings, Span, Time, repair::Policy, schedule::Trigger, sweep::Report};
 use rollcall_engine::{Engine, TABLE_NAME, client_config};
 use rollcall_fleet::AwsFleet;
 use rollcall_service::{
     Service,
+    herald::Herald,
     metrics::Metrics,
     reconcile::{Recall, Reconciled},
     routes,
@@ -24,6 +26,7 @@ use serde_json::{Value, json};
 
 use crate::{
     ACCOUNT, REGION, Server,
+    audience::Audience,
     fleet::{Account, ScriptedFleet},
     http_client, id,
     proxy::Proxy,
@@ -43,6 +46,7 @@ pub struct World {
     pub engine: Engine,
     pub aws: ScriptedFleet,
     pub fleet: AwsFleet,
+    pub audience: Audience,
     recall: Recall,
     millis: Arc<AtomicI64>,
     metrics: Arc<Mutex<Vec<Value>>>,
@@ -66,6 +70,10 @@ impl World {
         let config = Box::pin(config.load()).await;
         let fleet = AwsFleet::new(&config);
 
+        let audience = Audience::start().await;
+        let herald =
+            Herald::new(&config.to_builder().endpoint_url(&audience.server.url).build(), Some("alarms".to_owned()));
+
         let millis = Arc::new(AtomicI64::new(START.parse::<Time>().unwrap().millis()));
         let metrics = Arc::new(Mutex::new(Vec::new()));
         let (hands, sink) = (Arc::clone(&millis), Arc::clone(&metrics));
@@ -74,10 +82,13 @@ impl World {
             table: Table::new(client_config(table.url()), TABLE_NAME, clock),
             settings,
             metrics: Metrics::new("test", move |line| sink.lock().unwrap().push(line)),
+            herald: Some(herald),
         };
         let policy = Policy::new(vec![REPAIRED.to_owned()], Policy::default().per_hour);
-        let repairs = routes::repair_router(service.clone(), home(), policy, AwsFleet::new(&config));
-        let api = Server::start(repairs.fallback_service(routes::router(service.clone(), home()))).await;
+        let repairs = routes::repair_router(service.clone(), home(), policy.clone(), AwsFleet::new(&config));
+        let api =
+            Server::start(repairs.fallback_service(routes::router(service.clone(), home()).layer(Extension(policy))))
+                .await;
         Self {
             service,
             api,
@@ -85,6 +96,7 @@ impl World {
             engine,
             aws,
             fleet,
+            audience,
             recall: Recall::default(),
             millis,
             metrics,

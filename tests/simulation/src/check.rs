@@ -7,10 +7,7 @@ use rollcall_core::{
     history::{Moment, Source},
 };
 
-use crate::{
-    Coverage, Reached,
-    life::{Life, whole_second},
-};
+use crate::{Coverage, Reached, life::Life};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Check {
@@ -155,7 +152,7 @@ impl Write<'_> {
         let Some(state) = &self.before.state else { return false };
         let past = self.life.phases.iter().rev().filter(|phase| phase.since <= self.now);
         let entered = past.take_while(|phase| phase.state == state.as_str()).last();
-        entered.is_some_and(|phase| self.latest_state_event >= Some(whole_second(phase.since)))
+        entered.is_some_and(|phase| self.latest_state_event >= Some(phase.since.whole_seconds()))
     }
 }
 

@@ -74,11 +74,6 @@ impl Life {
     }
 }
 
-/// Event times have whole seconds.
-pub fn whole_second(time: Time) -> Time {
-    Time::from_millis(time.millis() / 1000 * 1000)
-}
-
 struct Script<'a> {
     life: Life,
     said: Vec<(Time, Observation)>,
@@ -213,7 +208,7 @@ impl Script<'_> {
     }
 
     fn say(&mut self, event: impl FnOnce(Time) -> Observation) {
-        self.said.push((self.now, event(whole_second(self.now))));
+        self.said.push((self.now, event(self.now.whole_seconds())));
     }
 
     fn wait(&mut self, seconds: RangeInclusive<u32>) {

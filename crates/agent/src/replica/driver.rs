@@ -6,7 +6,7 @@ use rollcall_core::{
     InstanceId, Span, Uptime,
     api::{NotesRequest, RepairRequest},
 };
-use rollcall_recovery::{Awaited, Call, Deed, Gauges, Imprint, Node, Now, Outages, Troubled};
+use rollcall_recovery::{Awaited, Call, Deed, Gauges, Imprint, Node, Now, Outages, Tallies, Troubled};
 
 use super::{
     case::Case,
@@ -34,6 +34,7 @@ pub struct Readings {
     pub nodes: Gauges,
     /// How many Nodes each pool has, by its name.
     pub pools: BTreeMap<String, usize>,
+    pub open_recoveries: usize,
     pub is_reachable: bool,
     pub is_table_stale: bool,
     pub sweep_age: Option<Span>,
@@ -66,6 +67,7 @@ impl Replica {
             places: <_>::default(),
             troubled: <_>::default(),
             notes: <_>::default(),
+            records: <_>::default(),
             outbox: <_>::default(),
             port: <_>::default(),
             living: <_>::default(),
@@ -93,12 +95,14 @@ impl Replica {
         health.report(Topic::Leases, pulse.problem(now.uptime));
         *is_awaiting_an_end = false;
         let nodes = self.give_turns(|case, node| !case.is_resting(node), now);
+        self.keep_records(now);
         self.follow_up(now);
 
         let (link, freshness) = (&self.shared.link, self.shared.link.follower.freshness());
         self.readings = Readings {
             nodes,
             pools: mem::take(&mut self.readings.pools),
+            open_recoveries: self.shared.records.open_count(),
             is_reachable: link.is_reachable,
             is_table_stale: freshness.is_some_and(|freshness| freshness.stale),
             sweep_age: freshness.and_then(|freshness| freshness.swept_at).map(|at| now.wall.since(at)),
@@ -139,6 +143,20 @@ impl Replica {
         gauges
     }
 
+    fn keep_records(&mut self, now: Now) {
+        let Shared { cluster, health, link, port, records, .. } = &mut self.shared;
+        if health.forbids_action() || !link.is_usable() {
+            return;
+        }
+        port.tell(records.pass(cluster, now));
+        for (inquiry, request) in records.inquiries(now) {
+            port.kubernetes(Purpose::Inquiry(inquiry), request, now.uptime);
+        }
+        if let Some(request) = records.next(now.uptime) {
+            port.rollcall(Purpose::Records(request.recoveries.clone()), RollcallRequest::Record(request), now.uptime);
+        }
+    }
+
     /// Looks at the other Nodes, while any may come up for repair.
     fn survey(&mut self, now: Uptime) {
         let Shared { cluster, link, outages, pulse, port, troubled, .. } = &mut self.shared;
@@ -149,7 +167,7 @@ impl Replica {
         }
         let facts = |node: &Node| link.heard(node.instance.as_ref(), now).map(|heard| &heard.answer.facts);
         let nodes = cluster.present().map(|node| (&**node, facts(node)));
-        *outages = if troubled.len() > 1 { Outages::survey(nodes) } else { Outages::default() };
+        *outages = if troubled.len() > 1 { Tallies::survey(nodes).outages() } else { Outages::default() };
 
         let peers = cluster.present().filter(|node| node.is_ready() && node.instance.is_some());
         let is_untroubled = |node: &&Arc<Node>| !self.cases.contains_key(node.name());
@@ -231,7 +249,9 @@ impl Replica {
         let may_be_held = |node: &Node| {
             self.cases.get(node.name()).is_some_and(|it| it.evidence.may_be_held(node, since, now.uptime))
         };
-        self.shared.outbox.is_empty() && !self.shared.cluster.present().any(|node| may_be_held(node))
+        self.shared.outbox.is_empty()
+            && self.shared.records.is_flushed()
+            && !self.shared.cluster.present().any(|node| may_be_held(node))
     }
 
     pub fn outputs(&mut self) -> impl Iterator<Item = Output> {

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, mem};
 
 use rollcall_core::{
     Uptime,
-    api::{AnswersReply, ChangesReply, RepairReply},
+    api::{AnswersReply, ChangesReply, RecordReply, RepairRefusal, RepairReply},
 };
 use rollcall_recovery::{Call, Deed, Failure, MarkState, Node, Now, Outcome, Request, Subject};
 
@@ -88,7 +88,7 @@ impl Replica {
 
     fn take_reply(&mut self, ticket: Ticket, reply: Result<Reply, Failure>, now: Now) -> bool {
         let ((purpose, sent_at), at) = (self.shared.port.redeem(ticket), now.uptime);
-        let Shared { cluster, health, notes, outbox, port, pulse, .. } = &mut self.shared;
+        let Shared { cluster, health, notes, outbox, port, pulse, records, .. } = &mut self.shared;
         let is_lease =
             matches!(purpose, Purpose::Peer(_) | Purpose::Recovery(_, Request::Kubernetes(Call::ReadLease(_))));
         if is_lease && !pulse.take(reply.is_ok(), sent_at, at) {
@@ -116,6 +116,18 @@ impl Replica {
             Purpose::Review => health.take_review(reply, at),
             Purpose::RepairProbe => health.take_repair_probe(reply.map(Reply::into_outcome), at),
             Purpose::Notes(batch) => port.tell(notes.take(batch, reply.err(), at)),
+            Purpose::Inquiry(inquiry) => {
+                let pods = if let Ok(Reply::Outcome(Outcome::Pods(pods))) = &reply { Some(&pods[..]) } else { None };
+                records.take_pods(inquiry, pods, sent_at, now);
+                return false;
+            }
+            Purpose::Records(sent) => {
+                port.tell(records.take(sent, reply.as_ref().err().cloned(), at));
+                if let Ok(Reply::Recorded(RecordReply { open, .. })) = reply {
+                    records.adopt(open).iter().for_each(|node| _ = wake(&mut self.cases, node));
+                }
+                return false;
+            }
             Purpose::Link(errand) => self.take_link_reply(errand, reply, now),
         }
         true
@@ -136,14 +148,19 @@ impl Replica {
             (Ok(_), Deed::CondemnPods | Deed::DeletePods)
             | (Err(Failure::Overtaken) | Ok(Outcome::Repair(RepairReply { terminated: false, rebooted: false, .. })), _)
             | (_, Deed::ReadLease | Deed::Rehearse)
-// That is how a disruption budget says no.
- | (Err(Failure::Transient(_)), Deed::Evict) => None,
+            // That is how a disruption budget says no.
+            | (Err(Failure::Transient(_)), Deed::Evict) => None,
             (reply, _) if deed.is_write() => Some(did(reply.as_ref().err().map(Failure::to_string))),
             (Err(failure), _) => {
                 Some(Happening::Warning(format!("Node {name}: {} failed: {failure}", <&str>::from(deed))))
             }
             (Ok(_), _) => None,
         });
+        if let (Ok(Outcome::Repair(reply)), Deed::Repair) = (&reply, deed) {
+            let is_refused = reply.refused.is_some_and(|refusal| refusal != RepairRefusal::WorkloadBusy);
+            let outcomes = [("terminated", reply.terminated), ("rebooted", reply.rebooted), ("refused", is_refused)];
+            port.tell(outcomes.into_iter().find_map(|(outcome, holds)| holds.then_some(Happening::Repair(outcome))));
+        }
         let node = cluster.node(name).filter(|node| cluster::is_same(node, earlier));
         let Some((node, case)) = node.zip(self.cases.get_mut(name)) else { return true };
         let has_succeeded = reply.is_ok();

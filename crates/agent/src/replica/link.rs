@@ -183,7 +183,7 @@ impl Link {
                     self.follower.take(marked.answer, None);
                 }
             }
-            Reply::Outcome(_) | Reply::Denied(_) => {}
+            Reply::Outcome(_) | Reply::Denied(_) | Reply::Recorded(_) => {}
         }
         if self.is_proven() {
             self.trust = Trust::Usable;

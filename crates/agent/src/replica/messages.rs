@@ -5,11 +5,13 @@ use std::sync::Arc;
 use rollcall_core::{
     Cause, Span, Time,
     api::{
-        AnswersReply, ChangesQuery, ChangesReply, MarkRequest, MarksReply, NotesRequest, RepairRequest, StatusReply,
+        AnswersReply, ChangesQuery, ChangesReply, MarkRequest, MarksReply, NotesRequest, RecordReply, RecordRequest,
+        RepairRequest, StatusReply,
     },
+    chronicle::Chronicle,
     node::NodeSummary,
 };
-use rollcall_recovery::{Call, Deed, Event, Failure, Node, Outcome, Reason};
+use rollcall_recovery::{Call, Deed, Event, Failure, Node, Outcome, Reason, Search};
 
 use super::config::Permission;
 
@@ -45,6 +47,16 @@ pub enum KubernetesRequest {
     Review(Vec<Permission>),
     About(Arc<Node>, Call),
     CreateEvent(Event),
+    /// For a record. Nothing is decided by it, so it may come from the API server's cache.
+    Inquire(Listing),
+}
+
+/// Of pods.
+#[derive(Debug, Clone)]
+pub enum Listing {
+    /// Those on the Node of this name.
+    Of(String),
+    Matching(Search),
 }
 
 #[derive(Debug, Clone)]
@@ -55,6 +67,7 @@ pub enum RollcallRequest {
     Mark(MarkRequest),
     Namesakes(NodeSummary),
     Notes(NotesRequest),
+    Record(RecordRequest),
     Repair(RepairRequest),
 }
 
@@ -67,6 +80,7 @@ pub enum Reply {
     Changes(ChangesReply),
     Answers(AnswersReply),
     Marks(MarksReply),
+    Recorded(RecordReply),
 }
 
 impl Reply {
@@ -95,6 +109,9 @@ pub enum Happening {
         waiting_for: String,
         until: Option<Time>,
     },
+    /// What came of a request for repair: `terminated`, `rebooted` or `refused`.
+    Repair(&'static str),
+    Ended(Box<Chronicle>),
     Lost(Option<Cause>),
     /// A Node's pods were deleted this long after its instance's end.
     Freed(Span),

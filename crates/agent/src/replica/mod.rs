@@ -18,14 +18,15 @@ mod notes;
 mod outbox;
 mod port;
 mod pulse;
+mod records;
 mod turn;
 
 pub use config::{Config, EVENT_NAMESPACE, LEASE_NAMESPACE, Permission};
 pub use driver::{PASS_INTERVAL, Readings, Replica};
 pub use health::{Problem, Topic};
 pub use messages::{
-    Happening, KubernetesRequest, REQUEST_TIMEOUT, Removal, Reply, RollcallRequest, WATCH_LENGTH, WATCH_TIMEOUT,
-    Watched,
+    Happening, KubernetesRequest, Listing, REQUEST_TIMEOUT, Removal, Reply, RollcallRequest, WATCH_LENGTH,
+    WATCH_TIMEOUT, Watched,
 };
 pub use node_claim::NodeClaim;
 pub use port::{Input, Output, Ticket};

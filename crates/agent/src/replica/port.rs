@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rollcall_core::{Uptime, api::Note};
+use rollcall_core::{Uptime, api::Note, chronicle::Chronicle};
 use rollcall_recovery::{Attachment, Failure, Node, Request};
 
 use super::{
@@ -10,6 +10,7 @@ use super::{
     messages::{Happening, KubernetesRequest, Removal, Reply, RollcallRequest, Watched},
     node_claim::NodeClaim,
     outbox::Letter,
+    records::Inquiry,
 };
 
 /// These bound the load on the API server. Reads that can wait never hold up a fence in progress.
@@ -47,6 +48,8 @@ pub(super) enum Purpose {
     Event(Letter),
     Link(Errand),
     Notes(Vec<Note>),
+    Inquiry(Inquiry),
+    Records(Vec<Chronicle>),
 }
 
 #[derive(Default)]

@@ -26,6 +26,7 @@ use super::{
     outbox::Outbox,
     port::{Port, Purpose},
     pulse::Pulse,
+    records::Records,
 };
 
 /// A replica with nothing to name leaves the other time to name what it freed.
@@ -42,6 +43,7 @@ pub(super) struct Shared {
     pub places: Places,
     pub troubled: BTreeMap<String, Troubled>,
     pub notes: Notes,
+    pub records: Records,
     pub outbox: Outbox,
     pub port: Port,
     /// The instances that this replica has known alive, and whose loss it has yet to count.
@@ -129,6 +131,7 @@ impl Shared {
             posted +=
                 usize::from(self.outbox.post(event, at + if report.is_empty(&view) { DEFERENCE } else { Span::ZERO }));
         }
+        let is_on_record = view.around.may_act && self.records.observe(&case.recovery, &case.wait, &reports, &view);
         for pod in case.deleted_pods.drain(..) {
             self.outbox.post(Event::for_pod(pod, &view), at);
         }
@@ -143,7 +146,7 @@ impl Shared {
         let is_asking = !next.requests.is_empty();
         let is_urgent = case.place(node, at).is_some_and(|place| place != Place::Clearing);
         next.requests.iter().for_each(|request| self.send(node, case, request, is_urgent, at));
-        !is_plain || is_asking || case.departure != Departure::Staying || !case.evidence.is_idle(at)
+        !is_plain || is_asking || is_on_record || case.departure != Departure::Staying || !case.evidence.is_idle(at)
     }
 
     fn judge(&self, node: &Node, facts: Option<&Facts>, case: &Case, now: Now) -> Verdict {

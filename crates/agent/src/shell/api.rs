@@ -1,14 +1,33 @@
 //! What every call to the API server shares: its pages, its errors and its dates.
 
+use std::fmt::Debug;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1 as meta;
+use kube::{Api, api::ListParams};
 use rollcall_core::{
     Time,
     text::{clip, error_chain},
 };
 use rollcall_recovery::Failure;
+use serde::de::DeserializeOwned;
 
 /// A page of full objects is the most memory that the agent ever needs.
 pub(super) const PAGE_SIZE: u32 = 200;
+
+/// What `keep` makes of each object of a listing, read a page at a time.
+pub(super) async fn list<K: Clone + DeserializeOwned + Debug, T>(
+    api: Api<K>,
+    which: ListParams,
+    mut keep: impl FnMut(K) -> Option<T>,
+) -> kube::Result<Vec<T>> {
+    let (mut kept, mut page) = (Vec::new(), which.limit(PAGE_SIZE));
+    loop {
+        let listed = api.list(&page).await?;
+        kept.extend(listed.items.into_iter().filter_map(&mut keep));
+        let Some(token) = listed.metadata.continue_.filter(|token| !token.is_empty()) else { return Ok(kept) };
+        page = page.continue_token(&token);
+    }
+}
 
 pub(super) fn failure(error: &kube::Error) -> Failure {
     let kube::Error::Api(status) = error else { return Failure::Transient(clip(&error_chain(error), 500)) };

@@ -9,7 +9,7 @@ use rollcall_recovery::{Call, Deed, Failure, Levels, Node, Room};
 use tokio::time::{Instant, sleep};
 
 use super::{
-    api::{PAGE_SIZE, failure},
+    api::{failure, list},
     kubernetes::Kubernetes,
     nodes::NodeResource,
 };
@@ -44,15 +44,9 @@ pub(super) async fn run(levels: Levels) -> Result<()> {
 
 /// Returns how many Nodes had something to take off. One that fails does not keep the others waiting.
 async fn clean_once(kubernetes: &Kubernetes, levels: Levels) -> Result<usize, Failure> {
-    let nodes = Api::<NodeResource>::all(kubernetes.0.clone());
-    let (mut unclean, mut page) = (Vec::new(), ListParams::default().limit(PAGE_SIZE));
-    loop {
-        let listed = nodes.list(&page).await.map_err(|error| failure(&error))?;
-        let listed_nodes = listed.items.into_iter().map(|found| Arc::<Node>::from(found.node));
-        unclean.extend(listed_nodes.filter(|node| node.imprint.allowed_by(levels) != node.imprint));
-        let Some(token) = listed.metadata.continue_.filter(|token| !token.is_empty()) else { break };
-        page = page.continue_token(&token);
-    }
+    let is_unclean = |node: &Arc<Node>| node.imprint.allowed_by(levels) != node.imprint;
+    let keep = |found: NodeResource| Some(found.node.into()).filter(is_unclean);
+    let unclean = list(Api::all(kubernetes.0.clone()), ListParams::default(), keep).await.map_err(|it| failure(&it))?;
     let cleanings = stream::iter(unclean).map(|node| clean(kubernetes, node, levels));
     let outcomes: Vec<_> = cleanings.buffer_unordered(CONCURRENT_PATCHES).collect().await;
     outcomes.into_iter().map(|outcome| outcome.map(|()| 1)).sum()

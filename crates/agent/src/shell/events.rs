@@ -5,6 +5,7 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1 as meta,
     jiff::Timestamp,
 };
+use rollcall_core::Span;
 use rollcall_recovery::{Event, Reason, Subject};
 
 use crate::replica::{EVENT_NAMESPACE, Happening};
@@ -56,6 +57,10 @@ pub(super) fn log(happening: &Happening) {
         }
         Happening::Warning(text) => tracing::warn!("{text}"),
         Happening::Notice(text) => tracing::info!("{text}"),
-        Happening::Lost(_) | Happening::Freed(_) => {}
+        Happening::Ended(it) => {
+            let down_seconds = it.longest_downtime().map(Span::in_seconds);
+            tracing::info!(node = it.node, stage = it.stage, down_seconds, "The recovery has ended.");
+        }
+        Happening::Repair(_) | Happening::Lost(_) | Happening::Freed(_) => {}
     }
 }

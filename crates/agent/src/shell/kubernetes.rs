@@ -54,6 +54,9 @@ impl Kubernetes {
         match request {
             KubernetesRequest::Review(permissions) => self.denied(permissions).await.map(Reply::Denied),
             KubernetesRequest::About(node, call) => self.call(&node, call).await.map(Reply::Outcome),
+            KubernetesRequest::Inquire(listing) => {
+                pods::inquire(&self.0, listing).await.map(Outcome::Pods).map(Reply::Outcome)
+            }
             KubernetesRequest::CreateEvent(mut event) => {
                 // `kubectl describe` finds an object's Events by its UID.
                 if let Subject::Workload(owner) = &mut event.subject
@@ -85,6 +88,7 @@ impl Kubernetes {
             }
             Call::FindLocalVolume(names) => return volumes::find_local(client, &names).await.map(Outcome::LocalVolume),
             Call::Patch(_, to) => _ = nodes.patch(name, &patching, &Patch::Merge(node.patch(&to))).await?,
+            Call::ClearUrge => _ = nodes.patch(name, &patching, &Patch::Merge(node.without_urge())).await?,
             Call::SetRoom(pods) => {
                 let status =
                     json!({"metadata": {"uid": node.uid}, "status": {"allocatable": {"pods": pods.to_string()}}});

@@ -27,6 +27,10 @@ pub(super) struct Metrics {
     notices: Family<Labels<1>, Gauge>,
     losses: Family<Labels<1>, Counter>,
     actions: Family<Labels<2>, Counter>,
+    repairs: Family<Labels<1>, Counter>,
+    recoveries: Family<Labels<1>, Counter>,
+    open_recoveries: Gauge,
+    downtime: Histogram,
     contradictions: Counter,
     time_to_fence: Histogram,
     reachable: Gauge,
@@ -60,6 +64,14 @@ impl Metrics {
             notices: metric!("notice_nodes", "Nodes whose instance AWS has warned about"),
             losses: metric!("losses", "Nodes whose instance went"),
             actions: metric!("actions", "What this replica has written"),
+            repairs: metric!("repairs", "This replica's requests for repair, by what the stack did"),
+            recoveries: metric!("recoveries", "Recoveries that have ended"),
+            open_recoveries: metric!("open_recoveries", "Recoveries that have not ended"),
+            downtime: metric!(
+                "pod_downtime_seconds",
+                "From a Node's last heartbeat until each of its pods was Ready again",
+                Histogram::new([15.0, 30.0, 60.0, 120.0, 180.0, 240.0, 300.0, 450.0, 600.0, 900.0, 1800.0, 3600.0])
+            ),
             contradictions: metric!("contradictions", "Reports that a kubelet contradicts Rollcall"),
             time_to_fence: metric!(
                 "time_to_fence_seconds",
@@ -73,6 +85,12 @@ impl Metrics {
         };
         for cause in Cause::KNOWN.iter().map(|cause| cause.label()).chain(["unknown"]) {
             metrics.losses.get_or_create(&[("cause", cause)]).inc_by(0);
+        }
+        for outcome in ["terminated", "rebooted", "refused"] {
+            metrics.repairs.get_or_create(&[("outcome", outcome)]).inc_by(0);
+        }
+        for stage in ["recovered", "returned"] {
+            metrics.recoveries.get_or_create(&[("stage", stage)]).inc_by(0);
         }
         for &deed in Deed::VARIANTS.iter().filter(|deed| deed.is_write()) {
             for outcome in ["done", "failed"] {
@@ -90,6 +108,7 @@ impl Metrics {
         self.stuck.set(gauge(readings.nodes.stuck));
         self.leaving.set(gauge(readings.nodes.leaving));
         self.needing_attention.set(gauge(readings.nodes.needing_attention));
+        self.open_recoveries.set(gauge(readings.open_recoveries));
         for (name, &count) in &readings.pools {
             self.pools.get_or_create(&[("pool", name.clone())]).set(gauge(count));
         }
@@ -111,6 +130,13 @@ impl Metrics {
             Happening::Reported { reason: Reason::RollcallContradicted, .. } => _ = self.contradictions.inc(),
             Happening::Lost(cause) => {
                 _ = self.losses.get_or_create(&[("cause", cause.map_or("unknown", Cause::label))]).inc();
+            }
+            Happening::Repair(outcome) => _ = self.repairs.get_or_create(&[("outcome", outcome)]).inc(),
+            Happening::Ended(ref it) => {
+                let stage = if it.stage == "returned" { "returned" } else { "recovered" };
+                self.recoveries.get_or_create(&[("stage", stage)]).inc();
+                let downed = it.pods.iter().filter(|pod| pod.down_at.is_some());
+                downed.filter_map(|pod| pod.down_seconds).for_each(|seconds| self.downtime.observe(seconds.into()));
             }
             Happening::Freed(took) => self.time_to_fence.observe(Duration::from(took).as_secs_f64()),
             _ => {}

@@ -1,9 +1,9 @@
 //! The agent's I/O. It carries a replica's watches and requests, and decides nothing.
 
 mod api;
+mod census;
 mod clean_up;
 mod events;
-
 mod kubernetes;
 mod leases;
 mod metrics;
@@ -11,7 +11,6 @@ mod node_claims;
 mod nodes;
 mod options;
 mod pods;
-mod pools;
 mod removals;
 pub mod rollcall;
 mod run;
@@ -19,5 +18,6 @@ mod volumes;
 mod watches;
 mod workloads;
 
+pub use census::{Census, Installed, Roll};
 pub use options::Options;
 pub use run::run;

@@ -1,14 +1,20 @@
 //! The command line.
 
-use std::{net::SocketAddr, num::NonZeroUsize, path::PathBuf};
+use std::{
+    net::SocketAddr,
+    num::NonZeroUsize,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result, anyhow};
 use clap::{Parser, builder::NonEmptyStringValueParser};
+use rollcall_process::input;
 use rollcall_recovery::{Levels, Patience, Policy, Pools};
-use serde_json::json;
 
-use super::pools;
 use crate::replica::Config;
+
+/// As much as a ConfigMap holds.
+const MAX_POOLS_MIB: u64 = 1;
 
 /// Acts on Rollcall's answers in a Kubernetes cluster. By default it only writes Events and metrics.
 #[derive(Debug, Clone, Parser)]
@@ -71,17 +77,30 @@ impl Options {
     }
 
     pub(super) fn config(&self) -> Result<Config> {
-        let read_pools = || {
-            let list = self.repair_pools.as_deref().map_or(Ok(json!([])), pools::read)?;
-            let after_failed_check = self.repair_after_failed_check.map(|wait| wait.0);
-            Pools::new(self.repair_after.0, after_failed_check, &list).map_err(|mistake| anyhow!(mistake))
-        };
-        let pools = read_pools()
-            .with_context(|| format!("cannot use {}", self.repair_pools.clone().unwrap_or_default().display()))?;
+        let text = self.repair_pools.as_deref().map(Self::read_pools).transpose()?;
+        let policy = self.policy(text.as_deref());
         Ok(Config {
             cluster: self.cluster.clone(),
-            policy: Policy { levels: self.levels(), max_fencing: self.max_fencing.get(), pools },
+            policy: policy
+                .with_context(|| format!("cannot use {}", self.repair_pools.clone().unwrap_or_default().display()))?,
             autoscaler_namespace: self.autoscaler_namespace.clone(),
+        })
+    }
+
+    pub fn read_pools(path: &Path) -> Result<String> {
+        input::read_file(path, MAX_POOLS_MIB)
+    }
+
+    /// `pools` is the text of `--repair-pools`, in YAML or JSON.
+    pub fn policy(&self, pools: Option<&str>) -> Result<Policy> {
+        // Only `true` and `false` are booleans, so that a pool may be named `on` or `y`.
+        let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
+        let list = serde_saphyr::from_str_with_options(pools.unwrap_or("[]"), options)?;
+        let pools = Pools::new(self.repair_after.0, self.repair_after_failed_check.map(|wait| wait.0), &list);
+        Ok(Policy {
+            levels: self.levels(),
+            max_fencing: self.max_fencing.get(),
+            pools: pools.map_err(|mistake| anyhow!(mistake))?,
         })
     }
 }

@@ -8,14 +8,17 @@ use k8s_openapi::{
     jiff::Timestamp,
 };
 use kube::{Api, Client, api::ListParams};
-use rollcall_core::Span;
-use rollcall_recovery::{OUT_OF_SERVICE, Owner, Pod, PodKind, PodPhase};
+use rollcall_core::{Span, chronicle::MAX_SELECTOR_CHARS};
+use rollcall_recovery::{OUT_OF_SERVICE, Owner, Pod, PodKind, PodPhase, Search};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::api::time;
+use crate::replica::Listing;
 
 const DISRUPTION_TARGET: &str = "DisruptionTarget";
+/// A pod's replacement may have other values of these.
+const PASSING_LABELS: [&str; 2] = ["pod-template-hash", "controller-revision-hash"];
 const NOT_READY: &str = "node.kubernetes.io/not-ready";
 
 #[derive(Debug, Clone, Deserialize, kube::Resource)]
@@ -65,6 +68,25 @@ pub(super) async fn on_node(client: &Client, node: &str) -> kube::Result<Vec<Pod
     Ok(Api::all(client.clone()).list(&on_node).await?.items)
 }
 
+pub(super) async fn inquire(client: &Client, listing: Listing) -> kube::Result<Vec<Pod>> {
+    let cached = ListParams::default().match_any();
+    let (api, which) = match listing {
+        Listing::Of(node) => (Api::<PodResource>::all(client.clone()), cached.fields(&format!("spec.nodeName={node}"))),
+        Listing::Matching(Search { namespace, selector }) => {
+            (Api::namespaced(client.clone(), &namespace), cached.labels(&selector))
+        }
+    };
+    Ok(api.list(&which).await?.into_iter().map(Pod::from).collect())
+}
+
+/// Fewer labels only select more pods, which their owner then tells apart.
+fn kin(pod: &meta::ObjectMeta) -> String {
+    let lasting = pod.labels.iter().flatten().filter(|(key, _)| !PASSING_LABELS.contains(&key.as_str()));
+    let mut room = MAX_SELECTOR_CHARS;
+    let fits = |term: &String| room.checked_sub(term.len() + 1).map(|left| room = left).is_some();
+    lasting.map(|(key, value)| format!("{key}={value}")).filter(fits).collect::<Vec<_>>().join(",")
+}
+
 impl Spec {
     /// A socket and the logs are the machine's own, and no data of the pod's.
     fn written_host_path(&self) -> Option<String> {
@@ -112,7 +134,8 @@ impl From<PodResource> for Pod {
         } else {
             PodKind::Ordinary
         };
-        let scheduled = status.conditions.iter().find(|condition| condition.type_ == "PodScheduled");
+        let changed_at =
+            |kind| status.conditions.iter().find(|it| it.type_ == kind)?.last_transition_time.as_ref().map(time);
         let holds = |kind| status.conditions.iter().any(|it| it.type_ == kind && it.status == "True");
         let annotation = |key| metadata.annotations.as_ref().and_then(|all| all.get(key)).map(String::as_str);
         let phase = match status.phase.as_str() {
@@ -125,8 +148,10 @@ impl From<PodResource> for Pod {
             phase,
             owner: owner(&metadata),
             created_at: metadata.creation_timestamp.as_ref().map(time).unwrap_or_default(),
-            scheduled_at: scheduled.and_then(|condition| condition.last_transition_time.as_ref()).map(time),
+            scheduled_at: changed_at("PodScheduled"),
             is_ready: holds("Ready"),
+            ready_changed_at: changed_at("Ready"),
+            kin: kin(&metadata),
             is_terminating: metadata.deletion_timestamp.is_some(),
             is_accounted_for: phase == PodPhase::Ended || holds(DISRUPTION_TARGET),
             is_not_to_be_disrupted: annotation("karpenter.sh/do-not-disrupt").is_some_and(|value| value != "false")

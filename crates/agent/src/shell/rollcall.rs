@@ -18,6 +18,7 @@ pub async fn carry(
         RollcallRequest::Mark(request) => client.mark(&request, Some(cluster)).await.map(Reply::Marks),
         RollcallRequest::Namesakes(node) => client.namesakes(&node).await.map(Outcome::Namesakes).map(Reply::Outcome),
         RollcallRequest::Notes(request) => client.notes(cluster, &request).await.map(|_| Reply::Outcome(Outcome::Done)),
+        RollcallRequest::Record(request) => client.record(cluster, &request).await.map(Reply::Recorded),
         RollcallRequest::Repair(request) => {
             client.repair(cluster, &request).await.map(Outcome::Repair).map(Reply::Outcome)
         }

@@ -10,7 +10,7 @@ use kube::{Api, Client, ResourceExt, api::ListParams};
 use rollcall_core::Uptime;
 use rollcall_recovery::Attachment;
 
-use super::api::PAGE_SIZE;
+use super::api::list;
 
 const HOSTNAME: &str = "kubernetes.io/hostname";
 
@@ -35,20 +35,13 @@ pub(super) async fn find_local(client: Client, names: &[String]) -> kube::Result
         let listed = Api::<Node>::all(client.clone()).list_metadata(&by_name).await?;
         nodes.push((name, listed.into_iter().next().and_then(|node| node.metadata.labels).unwrap_or_default()));
     }
-    let is_local = |volume: &&PersistentVolume| nodes.iter().any(|(name, labels)| is_local_to(volume, name, labels));
-    let (volumes, mut page) = (Api::<PersistentVolume>::all(client), ListParams::default().limit(PAGE_SIZE));
-    loop {
-        let listed = volumes.list(&page).await?;
-        let found = listed.iter().find(is_local).map(ResourceExt::name_any);
-        match listed.metadata.continue_.filter(|token| !token.is_empty()) {
-            Some(token) if found.is_none() => page = page.continue_token(&token),
-            _ => return Ok(found),
-        }
-    }
+    let is_local = |volume: &PersistentVolume| nodes.iter().any(|(name, labels)| is_local_to(volume, name, labels));
+    let local = list(Api::all(client), ListParams::default(), |volume| is_local(&volume).then(|| volume.name_any()));
+    Ok(local.await?.into_iter().next())
 }
 
 /// A `local` volume may choose its Node by any label. A CSI driver for local disks names the Node.
-fn is_local_to(volume: &PersistentVolume, node: &str, labels: &BTreeMap<String, String>) -> bool {
+pub(super) fn is_local_to(volume: &PersistentVolume, node: &str, labels: &BTreeMap<String, String>) -> bool {
     let Some(spec) = &volume.spec else { return false };
     let is_on_host = spec.local.is_some() || spec.host_path.is_some();
     let names_it = |rule: &NodeSelectorRequirement| {

@@ -14,7 +14,7 @@ use kube::{
 use rollcall_recovery::{Pod, PodKind, PodPhase, Workload};
 
 use super::{
-    api::PAGE_SIZE,
+    api::list,
     pods::{self, PodResource},
 };
 
@@ -81,13 +81,7 @@ fn selector(written: LabelSelector) -> Option<Selector> {
 
 async fn members(client: &Client, outline: &Outline) -> kube::Result<Vec<Pod>> {
     let api = Api::<PodResource>::namespaced(client.clone(), &outline.namespace);
-    let (mut members, mut page) = (Vec::new(), ListParams::default().labels_from(&outline.selector).limit(PAGE_SIZE));
-    loop {
-        let listed = api.list(&page).await?;
-        members.extend(listed.items.into_iter().map(Pod::from));
-        let Some(token) = listed.metadata.continue_.filter(|token| !token.is_empty()) else { return Ok(members) };
-        page = page.continue_token(&token);
-    }
+    list(api, ListParams::default().labels_from(&outline.selector), |pod| Some(pod.into())).await
 }
 
 #[cfg(test)]

@@ -1,15 +1,20 @@
 //! One module for each command that calls the API.
 
 mod answers;
+mod connect;
 mod discover;
 mod doctor;
 mod ghosts;
 mod listing;
 mod losses;
 mod network;
+mod pause;
+mod recoveries;
+mod rehearse;
 mod silence;
 mod stacks;
 mod status;
+mod timeline;
 mod watch;
 mod why;
 
@@ -17,6 +22,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use rollcall_client::Client;
+use rollcall_core::Span;
 
 use crate::{
     args::{Choice, Cli, Command, Question},
@@ -37,6 +43,13 @@ pub async fn run(cli: Cli) -> Result<ExitCode> {
         Command::Doctor { cluster } => {
             return doctor::run(&Stacks::new(&cli.choice)?, cluster.as_deref(), format).await;
         }
+        Command::Rehearse { cluster, pools } => {
+            ask_one(&cli.choice, async |client| rehearse::run(client, &cluster, pools.as_deref(), format).await)
+                .await?;
+        }
+        Command::Connect { cluster } => {
+            within(cli.choice.timeout, Box::pin(connect::run(cli.choice.only_target()?, &cluster, format))).await?;
+        }
         Command::Discover { file } => discover::run(&cli.choice, file.as_deref()).await?,
         Command::Local(options) => local::run(options, &cli.choice.only_target()?).await?,
         Command::Completions { shell } => {
@@ -54,7 +67,12 @@ async fn ask(choice: &Choice, question: Question, format: Format) -> Result<Exit
         Question::Has { ids } => return answers::has(&all()?, &ids, format).await,
         Question::Ghosts { file, cluster } => return ghosts::run(&all()?, file.as_deref(), cluster, format).await,
         Question::Ls(filters) => return answers::ls(&all()?, filters, format).await,
-        Question::Why { id } => return why::run(&all()?, &id, format).await,
+        Question::Recoveries(filters) => return recoveries::run(&all()?, filters, format).await,
+        Question::Pause { cluster, length, reason } => {
+            return pause::run(&all()?, &cluster, length, reason, format).await;
+        }
+        Question::Resume { cluster } => return pause::run(&all()?, &cluster, Span::ZERO, String::new(), format).await,
+        Question::Why { id, console } => return why::run(&all()?, &id, console, format).await,
         Question::Losses { since, until, cluster, by } => {
             return losses::run(all()?, (since, until), cluster, by, format).await;
         }

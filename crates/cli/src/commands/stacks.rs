@@ -1,6 +1,10 @@
 //! Asking several stacks side by side, and keeping account of those that did not answer.
 
-use std::{collections::HashSet, process::ExitCode, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    process::ExitCode,
+    sync::Arc,
+};
 
 use anyhow::{Result, anyhow};
 use futures::{StreamExt, stream};
@@ -10,6 +14,7 @@ use rollcall_core::{
     api::{Freshness, StatusReply},
 };
 use serde::Serialize;
+use tokio::sync::OnceCell;
 
 use crate::{
     args::Choice,
@@ -22,6 +27,8 @@ const DEFAULT_TIMEOUT: Span = Span::minutes(1);
 
 pub(super) struct Stacks {
     targets: Vec<Target>,
+    /// One for each target, so that asking again finds no stack and assumes no role again.
+    clients: HashMap<Target, OnceCell<Client>>,
     timeout: Option<Span>,
     /// Ask each for its account and region too.
     pub needs_origin: bool,
@@ -73,7 +80,8 @@ impl Stacks {
 
     pub fn of(targets: Vec<Target>, timeout: Option<Span>) -> Self {
         let are_many = targets.len() > 1;
-        Self { targets, timeout: timeout.or(are_many.then_some(DEFAULT_TIMEOUT)), needs_origin: are_many }
+        let clients = targets.iter().map(|target| (target.clone(), OnceCell::new())).collect();
+        Self { targets, clients, timeout: timeout.or(are_many.then_some(DEFAULT_TIMEOUT)), needs_origin: are_many }
     }
 
     pub fn are_many(&self) -> bool {
@@ -94,9 +102,10 @@ impl Stacks {
     /// The replies of the stacks that gave one, each stack once. A lone target's failure is the command's.
     pub async fn ask<T>(&self, question: impl AsyncFn(&Client) -> Result<T>) -> Result<(Vec<Located<T>>, Roster)> {
         let ask_one = async |target: &Target| -> Result<Asked<T>> {
-            let (client, _) = target.connect().await?;
+            let connect = async || target.connect().await.map(|(client, _)| client);
+            let client = self.clients[target].get_or_try_init(connect).await?;
             let status = async { if self.needs_origin { Some(client.status().await) } else { None } };
-            let (status, reply) = tokio::join!(status, question(&client));
+            let (status, reply) = tokio::join!(status, question(client));
             Ok((client.endpoint().clone(), status, reply?))
         };
         let (mut replies, mut stacks, mut endpoints) = (Vec::new(), Vec::new(), HashSet::new());
@@ -136,7 +145,7 @@ pub(super) async fn within<T>(timeout: Option<Span>, work: impl Future<Output = 
     done.map_err(|_| anyhow!("it did not answer within {timeout}; see --timeout"))?
 }
 
-/// A profile with no credentials of its own takes the environment's, and so may miss the account that was meant.
+/// Two profiles that lead to one account may have missed the one that was meant.
 pub(super) fn warn_of_repeat(target: &Target) {
     if target.profile.is_some() {
         output::warn(format!(

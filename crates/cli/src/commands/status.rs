@@ -11,10 +11,10 @@ use rollcall_table::Clock;
 use serde_json::json;
 
 use super::{
-    Format, silence,
+    Format, pause, silence,
     stacks::{Located, Stacks},
 };
-use crate::output::{self, BAD, Cell, GOOD, HEADING, Table};
+use crate::output::{self, BAD, Cell, DOUBTFUL, GOOD, HEADING, Table};
 
 pub(super) async fn run(stacks: &Stacks, format: Format) -> Result<ExitCode> {
     let (replies, roster) = stacks.ask(async |client| Ok(client.status().await?)).await?;
@@ -33,7 +33,7 @@ pub(super) async fn run(stacks: &Stacks, format: Format) -> Result<ExitCode> {
 
 /// One line for each stack.
 fn summarise(replies: &[Located<StatusReply>]) -> Result<()> {
-    let mut table = Table::new("ACCOUNT REGION VERSION TABLE STALE_ZONES SHIFTS BREAKER");
+    let mut table = Table::new("ACCOUNT REGION VERSION TABLE STALE_ZONES SHIFTS BREAKER PAUSED");
     for reply in replies {
         let status = &reply.said;
         table.row(reply.cells().chain([
@@ -42,6 +42,7 @@ fn summarise(replies: &[Located<StatusReply>]) -> Result<()> {
             Cell::new(list(status.stale_zones.keys())),
             Cell::or_dash(status.shifts.as_ref().map(|shifts| list(shifts.iter().map(|shift| &shift.zone_id)))),
             Cell::new(if status.breaker.is_empty() { "closed".to_owned() } else { list(&status.breaker) }),
+            Cell::new(list(status.repairs.iter().filter(|it| it.pause.is_some()).map(|it| &it.cluster))),
         ]));
     }
     table.print()
@@ -56,6 +57,10 @@ fn print(status: &StatusReply) -> Result<()> {
     let stale_zones = silence::stale_zones(status, Clock::system().now());
     rows.extend(stale_zones.iter().map(|zone| ("Stale zone", Cell::styled(zone, BAD))));
     rows.extend(status.warnings.iter().map(|warning| ("Warning", Cell::styled(warning, BAD))));
+    for repairs in &status.repairs {
+        let style = if repairs.pause.is_some() || repairs.used >= repairs.per_hour { DOUBTFUL } else { GOOD };
+        rows.push(("Cluster", Cell::styled(format!("{}: {}", repairs.cluster, pause::in_words(repairs)), style)));
+    }
     if let Some(report) = &status.last_sweep {
         rows.extend(describe(report));
     }

@@ -1,12 +1,14 @@
 //! `why`: what an instance was, when and why it went, and its timeline.
 
-use std::{cmp::Reverse, fmt::Write, process::ExitCode};
+use std::{cmp::Reverse, collections::BTreeSet, fmt::Write, process::ExitCode};
 
 use anyhow::{Context, Result, anyhow};
-use rollcall_client::Client;
+use rollcall_client::{Client, Error, GatewayRefusal};
 use rollcall_core::{
     Answer, Cause, IdError, InstanceId, Purchase, Reason,
-    api::HistoryReply,
+    api::{HistoryReply, Problem, RecoveriesQuery},
+    chronicle::Chronicle,
+    console::Console,
     node::NodeSummary,
     text::{clip, escape},
 };
@@ -16,8 +18,9 @@ use serde::Serialize;
 use super::{
     Format, answers, silence,
     stacks::{Located, Roster, Stacks},
+    timeline,
 };
-use crate::output::{self, Cell, Table};
+use crate::output::{self, Table};
 
 #[derive(Serialize)]
 struct Story {
@@ -26,6 +29,10 @@ struct Story {
     /// While the instance exists, what its state would mean for a Node that is not Ready. Its wording may change.
     #[serde(skip_serializing_if = "Option::is_none")]
     if_silent: Option<String>,
+    recoveries: Vec<Chronicle>,
+    /// Only with `--console`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    console: Option<Console>,
 }
 
 /// The latest match has the fields that an ID gives, so a script need not know which it was asked.
@@ -40,13 +47,13 @@ struct Found<'a> {
     roster: &'a Roster,
 }
 
-pub(super) async fn run(stacks: &Stacks, asked: &str, format: Format) -> Result<ExitCode> {
+pub(super) async fn run(stacks: &Stacks, asked: &str, wants_console: bool, format: Format) -> Result<ExitCode> {
     let shown = format!("{:?}", clip(asked, 100));
     let id = match asked.parse::<InstanceId>() {
         Err(IdError::Invalid) => None,
         id => Some(id.context(shown.clone())?),
     };
-    let (replies, roster) = stacks.ask(async |client| stories(client, id.as_ref(), asked).await).await?;
+    let (replies, roster) = stacks.ask(async |client| stories(client, id.as_ref(), asked, wants_console).await).await?;
     let stories = merge(replies, &roster);
     let Some(latest) = stories.first() else {
         output::error(&if roster.is_complete() {
@@ -58,6 +65,14 @@ pub(super) async fn run(stacks: &Stacks, asked: &str, format: Format) -> Result<
         });
         return Ok(roster.finish(2));
     };
+    if wants_console && format == Format::Table {
+        let Some(console) = stories.iter().find_map(|story| story.said.console.as_ref()) else {
+            output::error(&anyhow!("no console output was saved for {shown}; the stack saves it only before a repair"));
+            return Ok(roster.finish(2));
+        };
+        console.text.lines().try_for_each(|line| output::line(escape(line)))?;
+        return Ok(roster.finish(0));
+    }
     if format == Format::Json {
         output::json(&Found { latest, matches: id.is_none().then_some(&stories), roster: &roster })?;
         return Ok(roster.finish(0));
@@ -82,13 +97,18 @@ pub(super) async fn run(stacks: &Stacks, asked: &str, format: Format) -> Result<
 }
 
 /// What one stack has on the ID, or else on each instance that has had the name.
-async fn stories(client: &Client, id: Option<&InstanceId>, name: &str) -> Result<Vec<Story>> {
+async fn stories(client: &Client, id: Option<&InstanceId>, name: &str, wants_console: bool) -> Result<Vec<Story>> {
     // kubectl's `-o name` writes `node/NAME`.
     let node = NodeSummary { name: name.trim().trim_start_matches("node/").to_owned(), ..NodeSummary::default() };
-    let ids = match id {
+    let mut ids = match id {
         Some(id) => vec![id.clone()],
         None => client.namesakes(&node).await?.into_iter().filter_map(|answer| answer.instance_id).collect(),
     };
+    if ids.is_empty() && !node.name.is_empty() {
+        // A Node that came back has left no note of its name.
+        let named = recoveries(client, RecoveriesQuery { node: Some(node.name), ..RecoveriesQuery::default() }).await;
+        ids.extend(named.into_iter().map(|recovery| recovery.instance).collect::<BTreeSet<_>>());
+    }
     let mut stories = Vec::new();
     for id in ids {
         let reply = client.history(&id).await?;
@@ -96,9 +116,26 @@ async fn stories(client: &Client, id: Option<&InstanceId>, name: &str) -> Result
         // A role that may read histories need not be allowed the status.
         let status = if facts.exists == Some(true) { client.status().await.ok() } else { None };
         let if_silent = status.map(|status| silence::explain(facts, &status, false, Clock::system().now()));
-        stories.push(Story { reply, if_silent });
+        let recoveries =
+            recoveries(client, RecoveriesQuery { instance: Some(id.to_string()), ..RecoveriesQuery::default() }).await;
+        let console = if wants_console { client.console(&id).await?.console } else { None };
+        stories.push(Story { reply, if_silent, recoveries, console });
     }
     Ok(stories)
+}
+
+/// The history stands without them, and an older stack has none.
+async fn recoveries(client: &Client, query: RecoveriesQuery) -> Vec<Chronicle> {
+    client.recoveries(query).await.unwrap_or_else(|error| {
+        let is_older = matches!(
+            &error,
+            Error::Refused { refusal: GatewayRefusal::NoSuchApi, .. } | Error::Problem(Problem { status: 404, .. })
+        );
+        if !is_older {
+            output::warn(format!("recoveries are left out: {}", crate::target::explain(&error)));
+        }
+        Vec::new()
+    })
 }
 
 /// Each instance once, the latest first. That it was never seen stands only if every stack says so.
@@ -179,7 +216,7 @@ fn sentence(Answer { id, facts, .. }: &Answer) -> String {
 }
 
 fn print(story: &Located<Story>, roster: &Roster) -> Result<()> {
-    let Story { reply, if_silent } = &story.said;
+    let Story { reply, if_silent, recoveries, .. } = &story.said;
     let mut answer = Table::new(&roster.headings(answers::HEADINGS));
     answer.row(answers::cells(&reply.answer).chain(story.cells()));
     answer.print()?;
@@ -187,17 +224,5 @@ fn print(story: &Located<Story>, roster: &Roster) -> Result<()> {
     if let Some(sentence) = if_silent {
         output::line(format!("If its Node is not Ready: {}", escape(sentence)))?;
     }
-    if reply.history.is_empty() {
-        return Ok(());
-    }
-    let mut timeline = Table::new("TIME SOURCE WHAT");
-    for moment in &reply.history {
-        let by = moment.by.as_ref().map(|by| format!(" by {by}")).unwrap_or_default();
-        timeline.row([Cell::new(moment.at), Cell::new(moment.origin()), Cell::new(format!("{}{by}", moment.what))]);
-        if let Some(cause) = &moment.cause {
-            timeline.row([Cell::new(""), Cell::new(""), Cell::new(format!("  cause: {cause}"))]);
-        }
-    }
-    output::line("")?;
-    timeline.print()
+    timeline::print(&reply.history, recoveries, Clock::system().now())
 }

@@ -59,7 +59,7 @@ pub async fn run(options: Local, target: &Target) -> Result<()> {
         engine.with_context(|| format!("cannot open {}", options.data.as_deref().unwrap_or("the table")))?;
     engine.expire_items();
     let table = Table::new(client_config(engine.url()), TABLE_NAME, Clock::system());
-    let service = Service { table, settings, metrics: Metrics::discarded() };
+    let service = Service { table, settings, metrics: Metrics::discarded(), herald: None };
     // A process that was killed mid-sweep has left its leases in the file.
     service.release_leases().await?;
 

@@ -7,14 +7,12 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use rollcall_core::{Home, InstanceId, entry::Entry, text::error_chain};
+use rollcall_process::input;
 use rollcall_service::{Service, ingest::IngestError};
 use serde_json::Value;
 
 use super::saved;
-use crate::{
-    input,
-    output::{self, Cell, HEADING, Table},
-};
+use crate::output::{self, Cell, HEADING, Table};
 
 const MAX_FILE_MIB: u64 = 64;
 

@@ -5,11 +5,12 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::{Args, Command, FromArgMatches};
 use indexmap::IndexSet;
+use rollcall_process::input;
 
 use super::Target;
 use crate::{
     args::{Choice, Names},
-    input, output,
+    output,
 };
 
 const MAX_FILE_MIB: u64 = 1;

@@ -5,6 +5,7 @@ mod golden;
 mod incidents;
 mod local;
 mod profiles;
+mod recoveries;
 mod remote;
 mod silent;
 mod stacks;

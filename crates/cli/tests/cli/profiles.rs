@@ -96,10 +96,12 @@ async fn sso_login_and_assumed_role_profiles_sign_as_themselves() {
 }
 
 #[tokio::test]
-async fn keys_in_the_environment_serve_only_a_profile_that_has_none() {
+async fn keys_in_the_environment_never_serve_a_profile() {
     let (aws, home) = (aws().await, home());
-    for (profile, key) in PROFILES.into_iter().chain([("keyless", "testing")]) {
+    for (profile, key) in PROFILES {
         let outcome = outcome(&mut status(profile, &aws, &home), b"").await;
         assert!(outcome.contains(&format!("Credential={key}/")), "{profile}: {outcome}");
     }
+    let outcome = outcome(&mut status("keyless", &aws, &home), b"").await;
+    assert!(outcome.contains("found no AWS credentials") && outcome.ends_with("[exit 2]\n"), "{outcome}");
 }

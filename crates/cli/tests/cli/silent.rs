@@ -1,9 +1,8 @@
 //! A Node that is silent although its instance exists, and what `doctor` says of a cluster.
 
-use rollcall_core::Span;
 use rollcall_testkit::{
     World, aws_environment, events,
-    fleet::{Fault, ScriptedFleet, ZONES},
+    fleet::{ScriptedFleet, ZONES},
     id,
 };
 use serde_json::json;
@@ -122,22 +121,16 @@ async fn an_instance_that_stays_pending_has_no_node() {
 }
 
 #[tokio::test]
-async fn doctor_names_the_real_cluster_and_tries_repair_by_a_dry_run() {
+async fn doctor_names_the_real_cluster_and_says_whether_it_has_repair() {
     let world = World::new().await;
     world.account().launch(0..2);
-    world.account().enrol(0, "InService");
-    world.account().instance(0).launched_at = Some(world.now() - Span::hours(1));
-    // The oldest has no group, so it is refused before IAM is tried.
-    world.account().instance(1).launched_at = Some(world.now() - Span::hours(2));
     world.sweep().await;
     world.send(&events::state(&id(0), "running", world.now())).await;
     world.table.take_calls();
 
     let typo = run(&world, "doctor --cluster prdo").await;
     assert!(check(&typo, "cluster").contains("some name prod") && check(&typo, "repair").contains("off"), "{typo}");
-    assert!(check(&run(&world, "doctor --cluster prod").await, "repair").starts_with("ok"));
-    world.account().faults.insert("TerminateInstances".to_owned(), Fault::Fail("UnauthorizedOperation".to_owned()));
-    assert!(check(&run(&world, "doctor --cluster prod").await, "repair").starts_with("FAILED"));
+    assert!(check(&run(&world, "doctor --cluster prod").await, "repair").contains("0 of 3 used"));
     assert!(world.account().terminations.is_empty() && world.table.take_calls().iter().all(|call| !call.is_write()));
 }
 

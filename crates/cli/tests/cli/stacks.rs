@@ -162,10 +162,12 @@ async fn a_cluster_of_the_same_name_in_another_account_has_no_strays_of_this_one
 #[tokio::test]
 async fn a_profile_that_leads_to_another_profiles_stack_is_named() {
     let company = Company::new().await;
-    let aws = cloud_formation(&company).await;
+    let (aws, config) = (cloud_formation(&company).await, tempfile::NamedTempFile::new().unwrap());
+    let keys = "aws_access_key_id = testing\naws_secret_access_key = testing";
+    std::fs::write(&config, format!("[profile prod]\n{keys}\n[profile staging]\n{keys}")).unwrap();
     for command in ["discover".to_owned(), format!("losses --stack {GENERATED_NAME}")] {
         let mut command = rollcall(&format!("{command} --profile prod --profile staging --region us-west-2"));
-        let found = outcome(command.envs(aws_environment(&aws.url)), b"").await;
+        let found = outcome(command.envs(aws_environment(&aws.url)).env("AWS_CONFIG_FILE", config.path()), b"").await;
         assert!(found.contains("--profile staging --region us-west-2: it leads to the same stack"), "{found}");
     }
 }

@@ -1,6 +1,7 @@
 //! The bodies of the HTTP API, shared by the service and the command.
 
 mod cluster;
+mod recoveries;
 
 use std::collections::BTreeMap;
 
@@ -10,6 +11,10 @@ use utoipa::{IntoParams, ToSchema};
 pub use cluster::{
     EarlierRepair, MAX_NODE_NAME_CHARS, MAX_NOTES, MAX_WORKLOADS, Note, NotesReply, NotesRequest, PoolBudget,
     RepairAction, RepairReply, RepairRequest, Taking,
+};
+pub use recoveries::{
+    ConsoleReply, MAX_PAUSE, MAX_RECOVERIES, MAX_REHEARSED, Pause, PauseRequest, PlannedRepair, RecordReply,
+    RecordRequest, RecoveriesQuery, RecoveriesReply, RehearsalReply, RehearsalRequest, RepairStatus,
 };
 
 pub use crate::repair::RepairRefusal;
@@ -285,6 +290,10 @@ pub struct StatusReply {
     #[serde(default)]
     #[schema(required)]
     pub stale_zones: BTreeMap<String, Time>,
+    /// The budget and any pause of each cluster in `RepairClusters`.
+    #[serde(default)]
+    #[schema(required)]
+    pub repairs: Vec<RepairStatus>,
 }
 
 impl StatusReply {

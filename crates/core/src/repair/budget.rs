@@ -1,4 +1,6 @@
 //! A cluster's repairs in the last hour: how many there were, and what each took down.
+//!
+//! A pause is kept here too, so that no repair can take a place once the pause is stored.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::RepairRefusal;
 use crate::{
     InstanceId, Span, Time,
-    api::{EarlierRepair, RepairRequest, Taking},
+    api::{EarlierRepair, Pause, RepairAction, RepairRequest, Taking},
 };
 
 const WINDOW: Span = Span::hours(1);
@@ -25,6 +27,8 @@ pub struct Budget {
     details: BTreeMap<InstanceId, Details>,
     #[serde(skip_serializing_if = "Option::is_none")]
     lost_at: Option<Time>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pause: Option<Pause>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,6 +40,8 @@ struct Details {
     settled_call: Option<Time>,
     pool: Option<String>,
     took: Option<Taking>,
+    /// The actions that people have been told of.
+    announced: Vec<RepairAction>,
 }
 
 /// The call that one [`Budget::spend`] added.
@@ -51,6 +57,26 @@ impl Budget {
         Self { lost_at: Some(now), ..Self::default() }
     }
 
+    pub fn pause(&self, now: Time) -> Option<&Pause> {
+        self.pause.as_ref().filter(|pause| now < pause.until)
+    }
+
+    pub fn set_pause(&mut self, pause: Option<Pause>) {
+        self.pause = pause;
+    }
+
+    /// How many of its `per_hour` places are taken.
+    pub fn used(&self, per_hour: u32, now: Time) -> u32 {
+        let taken = self.calls.values().filter(|&&at| counts(at, now)).count().try_into().unwrap_or(u32::MAX);
+        if self.lost_at.is_some_and(|at| counts(at, now)) { taken.max(per_hour) } else { taken }
+    }
+
+    /// True once for each action on an instance, however many replicas ask for it.
+    pub fn announce(&mut self, id: &InstanceId, action: RepairAction) -> bool {
+        let unannounced = self.details.get_mut(id).filter(|details| !details.announced.contains(&action));
+        unannounced.map(|details| details.announced.push(action)).is_some()
+    }
+
     /// Has a call been made for this instance in the last hour?
     pub fn holds(&self, id: &InstanceId, now: Time) -> bool {
         self.calls.get(id).is_some_and(|&at| counts(at, now))
@@ -64,12 +90,15 @@ impl Budget {
         per_hour: u32,
         now: Time,
     ) -> Result<Receipt, RepairRefusal> {
+        if self.pause(now).is_some() {
+            return Err(RepairRefusal::Paused);
+        }
         self.calls.retain(|_, at| counts(*at, now));
         self.details.retain(|id, _| self.calls.contains_key(id));
         let is_pool_spent = request.pool.as_ref().is_some_and(|pool| {
             self.details.values().filter(|it| it.pool.as_ref() == Some(&pool.name)).count() >= pool.per_hour as usize
         });
-        let is_spent = self.calls.len() >= per_hour as usize || self.lost_at.is_some_and(|at| counts(at, now));
+        let is_spent = self.used(per_hour, now) >= per_hour;
         if (is_spent || is_pool_spent) && !self.calls.contains_key(id) {
             return Err(RepairRefusal::OverBudget);
         }
@@ -103,12 +132,15 @@ impl Budget {
 
     /// The repairs of other instances that said what they took.
     pub fn others(&self, id: &InstanceId, now: Time) -> impl Iterator<Item = EarlierRepair> {
-        self.calls.iter().filter(move |&(other, &at)| other != id && counts(at, now)).filter_map(move |(other, &at)| {
-            let age_seconds = (now.since(at).millis() / 1000).try_into().ok()?;
+        self.earlier(now).filter(move |earlier| earlier.instance_id != *id)
+    }
+
+    pub fn earlier(&self, now: Time) -> impl Iterator<Item = EarlierRepair> {
+        self.calls.iter().filter(move |&(_, &at)| counts(at, now)).filter_map(move |(other, &at)| {
             Some(EarlierRepair {
                 instance_id: other.clone(),
                 at,
-                age_seconds,
+                age_seconds: now.since(at).in_seconds(),
                 took: self.details.get(other)?.took.clone()?,
             })
         })

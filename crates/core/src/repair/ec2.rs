@@ -1,9 +1,14 @@
 //! What a repair needs from AWS.
 
+use std::collections::BTreeMap;
+
 use crate::{
     InstanceId, State, Time, profile,
     sweep::{Shift, reader::FleetError},
 };
+
+/// The tags by which the repair role's policy admits an instance.
+const IAM_TAGS: [&str; 3] = ["aws:eks:cluster-name", "eks:eks-cluster-name", "eks:cluster-name"];
 
 /// An instance as EC2 describes it at the time of the request.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -11,6 +16,8 @@ pub struct Target {
     pub state: State,
     /// The cluster that its tags give it to, unless they name several or only share it.
     pub owner: Option<String>,
+    /// The values of the tags that IAM looks at.
+    pub iam_tags: [Option<String>; 3],
     pub group: Option<String>,
     /// The processes that its group has suspended.
     pub suspended: Vec<String>,
@@ -33,6 +40,7 @@ impl Target {
         Self {
             state,
             owner: profile::sole_owner(tags.clone()).map(str::to_owned),
+            iam_tags: IAM_TAGS.map(|key| value_of(key).map(str::to_owned)),
             group: group.map(str::to_owned),
             suspended: Vec::new(),
             has_replacement: group.or_else(|| profile::NODE_POOL_TAGS.into_iter().find_map(value_of)).is_some(),
@@ -67,8 +75,13 @@ pub enum CallOutcome {
 
 /// Each call must end within a few seconds, because a caller is waiting.
 pub trait Repairer: Send + Sync {
-    /// `None` if EC2 does not know the instance.
-    fn describe(&self, id: &InstanceId) -> impl Future<Output = Result<Option<Target>, FleetError>> + Send;
+    /// It leaves out the instances that EC2 does not know.
+    fn describe(
+        &self,
+        ids: &[InstanceId],
+    ) -> impl Future<Output = Result<BTreeMap<InstanceId, Target>, FleetError>> + Send;
+
+    fn console_output(&self, id: &InstanceId) -> impl Future<Output = Result<String, FleetError>> + Send;
 
     fn active_shifts(&self) -> impl Future<Output = Result<Vec<Shift>, FleetError>> + Send;
 

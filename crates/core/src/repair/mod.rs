@@ -7,13 +7,16 @@ mod attempt;
 mod budget;
 mod ec2;
 mod policy;
+mod rehearsal;
+mod situation;
 
 use crate::open_set::open_set;
 
-pub use attempt::{Attempt, Books, Sweeps};
+pub use attempt::Attempt;
 pub use budget::{Budget, Receipt};
 pub use ec2::{CallOutcome, Method, Repairer, Target};
 pub use policy::{Policy, PolicyError, Surroundings};
+pub use situation::{Books, Desk, Sweeps};
 
 open_set! { growing
     /// Why an instance was not repaired.
@@ -30,6 +33,7 @@ open_set! { growing
         ZoneStale = "zone_stale",
         ZoneShifted = "zone_shifted",
         BreakerOpen = "breaker_open",
+        Paused = "paused",
         OverBudget = "over_budget",
         WorkloadBusy = "workload_busy",
         Protected = "protected",
@@ -54,6 +58,7 @@ impl RepairRefusal {
             Self::ZoneStale => "No recent sweep has read the instance's zone.",
             Self::ZoneShifted => "The instance's zone is shifted, or the shifts cannot be read.",
             Self::BreakerOpen => "The breaker is open: many instances are missing from EC2 at once.",
+            Self::Paused => "The cluster's repairs are paused.",
             Self::OverBudget => "The cluster has used up its RepairsPerHour, or the pool its perHour.",
             Self::WorkloadBusy => "Another repair, which the caller had not weighed, took one of the same workloads.",
             Self::Protected => "The instance has termination protection, which Rollcall never lifts.",

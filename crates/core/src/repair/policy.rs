@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::{RepairRefusal, Target};
+use super::{Budget, RepairRefusal, Target};
 use crate::{
     Span, Time,
-    api::{RepairAction, RepairReply, RepairRequest},
+    api::{RepairAction, RepairReply, RepairRequest, RepairStatus},
     text::clip,
 };
 
@@ -83,10 +83,19 @@ impl Policy {
     /// The reply to a request that needs no look at an instance.
     pub fn answer_at_once(&self, cluster: &str, request: &RepairRequest) -> Option<RepairReply> {
         if self.covers(cluster) {
-            request.is_probe().then(RepairReply::allowed)
-        } else {
-            Some(RepairReply::refused(RepairRefusal::NotEnabled))
+            return request.is_probe().then(RepairReply::allowed);
         }
+        let mut reply = RepairReply::refused(RepairRefusal::NotEnabled);
+        if !self.clusters.is_empty() {
+            let named = clip(&self.clusters.join(","), 300);
+            reply.message = format!("{} It is {named}, and each deploy replaces the whole list.", reply.message);
+        }
+        Some(reply)
+    }
+
+    pub fn status(&self, cluster: &str, budget: &Budget, now: Time) -> RepairStatus {
+        let (enabled, per_hour, pause) = (self.covers(cluster), self.per_hour, budget.pause(now).cloned());
+        RepairStatus { cluster: cluster.to_owned(), enabled, used: budget.used(per_hour, now), per_hour, pause }
     }
 
     /// Every guard but the budget. `target` is `None` if EC2 does not know the instance.

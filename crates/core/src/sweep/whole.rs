@@ -38,7 +38,7 @@ pub fn check(operation: &str, body: &[u8]) -> Result<(), NotWhole> {
         "DescribeInstances" => &[("reservationSet", List(&[("instancesSet", EC2_INSTANCES)]))],
         "DescribeInstanceStatus" => &[("instanceStatusSet", EC2_INSTANCES)],
         "TerminateInstances" => &[("instancesSet", EC2_INSTANCES)],
-        "RebootInstances" => &[],
+        "RebootInstances" | "GetConsoleOutput" => &[],
         "DescribeSubnets" => &[("subnetSet", List(&[("subnetId", Text)]))],
         "DescribeSecurityGroups" => &[("securityGroupInfo", List(&[("groupId", Text)]))],
         "DescribeWarmPool" => &[("DescribeWarmPoolResult", Struct(&[("Instances", MEMBERS)]))],

@@ -57,10 +57,11 @@ impl Service {
         time_left: Duration,
     ) -> Reconciled {
         let budget = Budget::new(time_left);
-        let ((report, skipped), subnets, security_groups) = tokio::join!(
+        let ((report, skipped), subnets, security_groups, _) = tokio::join!(
             Box::pin(self.sweep(Run { fleet, recall, trigger, budget })),
             Box::pin(self.refresh(self.settings.subnet_refresh_interval, fleet.subnets(), budget)),
             Box::pin(self.refresh(self.settings.security_group_refresh_interval, fleet.security_groups(), budget)),
+            Box::pin(tokio::time::timeout(time_left / 2, self.send_due_digests())),
         );
         Reconciled { report, skipped, subnets, security_groups }
     }

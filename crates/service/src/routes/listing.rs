@@ -35,10 +35,7 @@ pub(super) async fn list_instances(
         ("state", &query.state),
         ("name", &query.name),
     ])?;
-    let limit = query.limit.unwrap_or(MAX_IDS);
-    if !(1..=MAX_IDS).contains(&limit) {
-        return Err(ApiError::bad_request(format!("limit: must be from 1 to {MAX_IDS}")));
-    }
+    let limit = page_limit(query.limit)?;
     let cursor = query.cursor.as_deref().map(str::parse).transpose()?.unwrap_or_default();
     let (page, times) = tokio::join!(page(&service, &query, cursor, limit), service.table.sweep_times());
     let (page, (freshness, fresh_zones)) = (page?, service.trust(times?));
@@ -48,6 +45,11 @@ pub(super) async fn list_instances(
         freshness,
         fresh_zones,
     }))
+}
+
+pub(super) fn page_limit(asked: Option<usize>) -> Result<usize, ApiError> {
+    let limit = Some(asked.unwrap_or(MAX_IDS)).filter(|limit| (1..=MAX_IDS).contains(limit));
+    limit.ok_or_else(|| ApiError::bad_request(format!("limit: must be from 1 to {MAX_IDS}")))
 }
 
 async fn page(service: &Service, query: &ListQuery, cursor: ListCursor, limit: usize) -> Result<Page, ApiError> {
@@ -64,7 +66,7 @@ async fn page(service: &Service, query: &ListQuery, cursor: ListCursor, limit: u
     })
 }
 
-fn parse_since(text: &str, now: Time) -> Result<Time, ApiError> {
+pub(super) fn parse_since(text: &str, now: Time) -> Result<Time, ApiError> {
     text.parse().or_else(|_| text.parse().map(|span: Span| now - span)).map_err(|_| {
         ApiError::bad_request(format!(
             "since: {:?} is neither an RFC 3339 time nor a duration such as 12h",
@@ -99,7 +101,7 @@ fn answers(entries: impl IntoIterator<Item = (InstanceId, Entry)>, now: Time) ->
 }
 
 /// An empty filter is usually an unset shell variable, and an empty list would mislead.
-fn refuse_empty<const N: usize>(filters: [(&str, &Option<String>); N]) -> Result<(), ApiError> {
+pub(super) fn refuse_empty<const N: usize>(filters: [(&str, &Option<String>); N]) -> Result<(), ApiError> {
     match filters.iter().find(|(_, value)| value.as_deref() == Some("")) {
         Some((name, _)) => Err(ApiError::bad_request(format!("{name}: must not be empty"))),
         None => Ok(()),

@@ -1,11 +1,14 @@
 //! The HTTP API. The router and the OpenAPI document are built from the same declarations.
 
+mod consoles;
 mod instances;
 mod listing;
 mod marks;
 mod network;
 mod notes;
+mod pauses;
 mod problem;
+mod recoveries;
 mod repairs;
 mod status;
 
@@ -20,11 +23,13 @@ use axum::{
     routing::get,
 };
 use rollcall_core::{Home, text::clip};
-use utoipa::openapi::{
-    InfoBuilder, License, OpenApi, SecurityRequirement,
-    security::{ApiKey, ApiKeyValue, SecurityScheme},
+use utoipa::{
+    OpenApi as _,
+    openapi::{
+        InfoBuilder, License, OpenApi, SecurityRequirement,
+        security::{ApiKey, ApiKeyValue, SecurityScheme},
+    },
 };
-use utoipa_axum::{router::OpenApiRouter, routes};
 
 pub use problem::{ApiError, Kind, read_body, wrong_method};
 pub use repairs::repair_router;
@@ -34,6 +39,10 @@ use crate::{Service, metrics::Metric};
 /// Who API Gateway authenticated. The query function adds it to a request as an extension, so no header can forge it.
 #[derive(Debug, Clone)]
 pub struct Caller(pub String);
+
+/// The path that IAM authorised, without its stage. On its way here a path is decoded and tidied, and may become another.
+#[derive(Debug, Clone)]
+pub struct AuthorisedPath(pub String);
 
 impl Caller {
     /// As much as a record keeps.
@@ -55,20 +64,37 @@ impl FromRef<Api> for Service {
     }
 }
 
-fn declared() -> OpenApiRouter<Api> {
-    OpenApiRouter::new()
-        .routes(routes!(instances::get_instance))
-        .routes(routes!(instances::get_history))
-        .routes(routes!(instances::has_instance))
-        .routes(routes!(marks::mark))
-        .routes(routes!(marks::mark_in_cluster))
-        .routes(routes!(notes::note))
-        .routes(routes!(repairs::repair))
-        .routes(routes!(listing::list_instances))
-        .routes(routes!(listing::get_changes))
-        .routes(routes!(network::select_subnets))
-        .routes(routes!(network::select_security_groups))
-        .routes(routes!(status::get_status))
+/// Makes the router and the document from one list.
+macro_rules! declare {
+    ($($method:ident $path:literal $module:ident::$handler:ident,)*) => {
+        #[derive(utoipa::OpenApi)]
+        #[openapi(paths($($module::$handler),*))]
+        struct Document;
+
+        fn declared() -> Router<Api> {
+            Router::new()$(.route($path, axum::routing::$method($module::$handler)))*
+        }
+    };
+}
+
+declare! {
+    get "/v1/instances/{id}" instances::get_instance,
+    get "/v1/instances/{id}/history" instances::get_history,
+    get "/v1/instances/{id}/console" consoles::get_console,
+    post "/v1/has-instance" instances::has_instance,
+    post "/v1/marks" marks::mark,
+    post "/v1/clusters/{cluster}/marks" marks::mark_in_cluster,
+    post "/v1/clusters/{cluster}/notes" notes::note,
+    post "/v1/clusters/{cluster}/repairs" repairs::repair,
+    post "/v1/clusters/{cluster}/rehearsals" repairs::rehearse,
+    post "/v1/clusters/{cluster}/pause" pauses::pause,
+    post "/v1/clusters/{cluster}/recoveries" recoveries::record,
+    get "/v1/recoveries" recoveries::list_recoveries,
+    get "/v1/instances" listing::list_instances,
+    get "/v1/changes" listing::get_changes,
+    post "/v1/subnets/select" network::select_subnets,
+    post "/v1/security-groups/select" network::select_security_groups,
+    get "/v1/status" status::get_status,
 }
 
 pub fn router(service: Service, home: Home) -> Router {
@@ -78,7 +104,7 @@ pub fn router(service: Service, home: Home) -> Router {
         .fallback(problem::no_such_route)
         .method_not_allowed_fallback(wrong_method)
         .with_state(service.clone());
-    Router::from(declared())
+    declared()
         .method_not_allowed_fallback(wrong_method)
         .fallback_service(undeclared)
         .layer(map_response_with_state(service.clone(), count_errors))
@@ -86,7 +112,7 @@ pub fn router(service: Service, home: Home) -> Router {
 }
 
 pub fn openapi() -> OpenApi {
-    let mut document = declared().into_openapi();
+    let mut document = Document::openapi();
     document.info = InfoBuilder::new()
         .title("Rollcall")
         .version("1")

@@ -1,5 +1,7 @@
 //! Can the table be trusted right now?
 
+use std::collections::BTreeMap;
+
 use axum::{Extension, Json, extract::State};
 use rollcall_core::{api::StatusReply, repair::Policy};
 
@@ -20,6 +22,12 @@ pub(super) async fn get_status(
     let (job, times, arrivals) = tokio::try_join!(table.job(SweepState::JOB), table.sweep_times(), table.arrivals())?;
     let SweepState { ledger, last_report, clear_since, zones: mut stale_zones, .. } = job.state;
     stale_zones.retain(|_, at| service.freshness(Some(*at)).stale);
+    let policy = repair.as_ref().filter(|policy| !policy.clusters.is_empty());
+    let mut budgets = if policy.is_some() { table.budgets().await? } else { BTreeMap::new() };
+    let clusters = policy.iter().flat_map(|policy| policy.clusters.iter().map(move |cluster| (policy, cluster)));
+    let repairs =
+        clusters.map(|(policy, name)| policy.status(name, &budgets.remove(name).unwrap_or_default(), table.now()));
+    let repairs = repairs.collect();
     let mut settings = service.settings.describe();
     settings.extend(repair.iter().flat_map(|policy| policy.describe()));
     let (freshness, fresh_zones) = service.trust(times);
@@ -36,6 +44,7 @@ pub(super) async fn get_status(
         clear_since,
         arrivals,
         stale_zones,
+        repairs,
         warnings: service.settings.warnings(),
     }))
 }

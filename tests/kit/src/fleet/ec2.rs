@@ -11,6 +11,7 @@ pub(super) fn handle(account: &mut Account, action: &str, request: &Request) -> 
     match action {
         "DescribeInstances" => describe_instances(account, request, limit),
         "DescribeInstanceStatus" => health::describe_status(account, request),
+        "GetConsoleOutput" => health::console_output(account, request),
         "RebootInstances" => health::reboot(account, request),
         "TerminateInstances" => health::terminate(account, request),
         "DescribeSubnets" => {

@@ -1,5 +1,6 @@
-//! EC2's status checks, and its calls to reboot and to terminate.
+//! EC2's status checks and console output, and its calls to reboot and to terminate.
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::Serialize;
 
 use super::{Account, Failure, Request, ec2::set, element};
@@ -34,6 +35,16 @@ pub(super) fn describe_status(account: &Account, request: &Request) -> Result<St
     });
     let status = format!("<{summary}><status>impaired</status></{summary}>");
     Ok(set("instanceStatusSet", failing.map(|(id, _)| element("instanceId", id) + &status)))
+}
+
+pub(super) fn console_output(account: &Account, request: &Request) -> Result<String, Failure> {
+    match account.instances.get(request.get("InstanceId").unwrap()) {
+        Some(instance) if instance.is_xen => {
+            fail("UnsupportedOperation", "This instance type does not support Latest.")
+        }
+        Some(instance) => Ok(element("output", BASE64_STANDARD.encode(&instance.console))),
+        None => fail("InvalidInstanceID.NotFound", "The instance ID does not exist"),
+    }
 }
 
 pub(super) fn reboot(account: &mut Account, request: &Request) -> Result<String, Failure> {

@@ -55,6 +55,8 @@ pub struct Instance {
     pub is_protected: bool,
     /// It refuses `SkipOsShutdown`.
     pub is_xen: bool,
+    /// What it has printed on its console.
+    pub console: String,
 }
 
 #[derive(Default)]

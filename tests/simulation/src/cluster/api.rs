@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use rollcall_agent::replica::{Input, KubernetesRequest, Reply, Watched};
+use rollcall_agent::replica::{Input, KubernetesRequest, Listing, Reply, Watched};
 use rollcall_core::{Span, Time, node::NodeSummary};
 use rollcall_recovery::{self as recovery, Call, Failure, Fence, Grace, Imprint, Outcome, Phase, Readiness, Room};
 
@@ -159,6 +159,12 @@ impl Cluster {
         });
     }
 
+    /// Annotates its Node with `rollcall/repair=now`, as of `ago`.
+    pub fn urge(&mut self, id: MachineId, ago: Span) {
+        let at = (self.now - ago).whole_seconds();
+        self.edit_node_of(id, |node| node.object.urged_at = Some(at));
+    }
+
     pub(super) fn edit_node_of(&mut self, id: MachineId, edit: impl FnOnce(&mut Node)) {
         if self.api.node_of(&self.machines[id]).is_some() {
             self.edit_node(self.machines[id].slot, edit);
@@ -198,6 +204,11 @@ impl Cluster {
             KubernetesRequest::Review(_) => return Ok(Reply::Denied(Vec::new())),
             KubernetesRequest::About(_, Call::ReadLease(name)) => Outcome::Lease(self.lease_view(&name)),
             KubernetesRequest::About(node, call) => self.answer_call(&node, call)?,
+            KubernetesRequest::Inquire(Listing::Of(node)) => Outcome::Pods(self.pod_views(number_in(&node))),
+            KubernetesRequest::Inquire(Listing::Matching(search)) => {
+                let slot = self.api.workloads[number_in(&search.selector)].bound_to;
+                Outcome::Pods(slot.map(|slot| self.pod_views(slot)).unwrap_or_default())
+            }
             KubernetesRequest::CreateEvent(_) if self.faults.has(Fault::EventsFail) => {
                 return Err(Failure::Transient("etcd is full".to_owned()));
             }
@@ -224,6 +235,9 @@ impl Cluster {
             Call::ListPods => return Ok(Outcome::Pods(self.pod_views(slot))),
             Call::FindLocalVolume(_) => return Ok(Outcome::LocalVolume(self.local_volume_view(slot))),
             Call::Patch(_, to) if current.is_some_and(|it| it.version == seen.version) => self.patch(slot, to),
+            Call::ClearUrge if current.is_some_and(|it| it.version == seen.version) => {
+                self.edit_node(slot, |node| node.object.urged_at = None);
+            }
             Call::SetRoom(pods) if current.is_some_and(|it| it.uid == seen.uid) => {
                 let room = if pods == 0 { Room::Closed { capacity: POD_CAPACITY } } else { Room::Open };
                 self.edit_node(slot, |node| node.object.room = room);

@@ -72,7 +72,7 @@ impl Cluster {
     }
 
     pub(super) fn send_event(&mut self, id: MachineId, power: Power, at: Time) {
-        let event = Observation::State { at: Time::from_millis(at.millis() / 1000 * 1000), state: power.state() };
+        let event = Observation::State { at: at.whole_seconds(), state: power.state() };
         self.stack.write(&self.machines[id].id, &[event.into()], self.now);
     }
 

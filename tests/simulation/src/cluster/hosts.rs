@@ -167,8 +167,22 @@ impl Cluster {
         } else if host.follow_up.take_if(|at| now >= *at).is_some() {
             host.replica.follow_up(host.clock(now));
         }
+        // Records decide nothing, so their requests are answered at once and draw no dice.
         for output in host.replica.outputs().collect::<Vec<_>>() {
             match output {
+                Output::Kubernetes(ticket, request @ KubernetesRequest::Inquire(_)) => {
+                    let reply =
+                        if self.faults.has(Fault::Brownout) { failed("429") } else { self.answer_kubernetes(request) };
+                    self.hosts[index].take(Input::Reply(ticket, reply), now);
+                }
+                Output::Rollcall(ticket, request @ RollcallRequest::Record(_)) => {
+                    let reply = if self.faults.has(Fault::RollcallDown) {
+                        failed("504")
+                    } else {
+                        self.answer_rollcall(request)
+                    };
+                    self.hosts[index].take(Input::Reply(ticket, reply), now);
+                }
                 Output::Kubernetes(ticket, request) => self.send_to_kubernetes(index, ticket, request),
                 Output::Rollcall(ticket, request) => self.send_to_rollcall(index, ticket, request),
                 Output::Happened(happening) => {

@@ -56,14 +56,18 @@ impl Cluster {
         let (machine, pool, now) = (&self.machines[id], self.pool(id), self.now);
         let (traits, heeds) = (machine.traits, |objection| !pool.ignore.contains(&objection));
         let wait = if machine.has_failed_check { pool.after.min(pool.after_failed_check) } else { pool.after };
+        let wait = if self.is_urged(id) { Span::seconds(15) } else { wait };
         let is_renewing = now.since(machine.renewed_at) < wait && now.since(machine.resumed_at) > LAST_WORD;
         let runs = |is: fn(Workload) -> bool| self.pods_of(id).any(|(pod, spec)| pod.has_run && is(spec));
         // A kubelet that is alive can start a pod after the agent has looked.
         let is_kept = !request.graceful && !machine.has_failed_check && runs(|spec| spec.is_not_to_be_disrupted);
-        let says_no = traits.is_opted_out
-            || traits.is_never_ready
+        let objects = traits.is_never_ready
             || traits.is_cordoned && heeds(Ignorable::Cordoned)
-            || (traits.is_not_to_be_disrupted || is_kept) && heeds(Ignorable::DoNotDisrupt);
+            || is_kept && heeds(Ignorable::DoNotDisrupt);
+        let is_urged = self.is_urged(id);
+        let says_no = traits.is_opted_out
+            || traits.is_not_to_be_disrupted && heeds(Ignorable::DoNotDisrupt)
+            || objects && !is_urged;
         let has_data = traits.has_local_volume || !request.reserve && runs(|spec| spec.has_host_path);
         let loses_data = has_data && request.action == RepairAction::Terminate && heeds(Ignorable::LocalData);
         let has_peer =
@@ -72,14 +76,19 @@ impl Cluster {
             || self.is_long_outage(|it| it.traits.zone == traits.zone)
             || self.is_long_outage(|it| it.traits.pool == traits.pool);
         let is_undrained = self.pods_of(id).any(|(pod, spec)| pod.has_run && !pod.is_terminating && !spec.is_tolerant);
-        let is_allowed =
-            pool.actions.contains(&request.action) && !(request.graceful && !request.reserve && is_undrained);
+        let is_allowed = (pool.actions.contains(&request.action) || is_urged && pool.actions.is_empty())
+            && !(request.graceful && !request.reserve && is_undrained);
 
         self.require(Check::NoRenewingNodeIsRepaired, request.graceful || !is_renewing, id);
         self.require(Check::OwnersLeaveIsKept, !says_no, id);
         self.require(Check::LocalDataIsKept, !loses_data, id);
-        self.require(Check::DoubtStopsAction, has_peer && !is_outage, id);
+        self.require(Check::DoubtStopsAction, has_peer && !is_outage || is_urged, id);
         self.require(Check::PoolsAreObeyed, is_allowed, id);
+    }
+
+    fn is_urged(&self, id: MachineId) -> bool {
+        let node = self.api.node_of(&self.machines[id]).map(|node| &node.object);
+        node.is_some_and(|node| node.urged_at >= node.machine.not_ready_since.max(Some(self.now - Span::minutes(15))))
     }
 
     fn is_long_outage(&self, is_in_scope: impl Fn(&Machine) -> bool) -> bool {
@@ -160,10 +169,10 @@ impl Cluster {
             }
         };
 
-        self.require(Check::WorkloadsTakeTurns, !is_out_of_turn, id);
-        self.require(Check::HarmIsNotSpread, !spreads_harm, id);
+        self.require(Check::WorkloadsTakeTurns, !is_out_of_turn || self.is_urged(id), id);
+        self.require(Check::HarmIsNotSpread, !spreads_harm || self.is_urged(id), id);
         self.require(Check::BudgetHolds, is_in_budget, id);
-        self.require(Check::PoolsAreObeyed, is_next, id);
+        self.require(Check::PoolsAreObeyed, is_next || self.is_urged(id), id);
         self.coverage.add(Reached::RebootEscalated, rebooted_for.is_some().into());
         self.coverage.add(Reached::DrainedMachineRepaired, (taking.is_graceful && !taking.is_reservation).into());
         self.coverage

@@ -1,6 +1,7 @@
 //! The stack's real repair, with the simulated table as its books and the machines as its EC2.
 
 use std::{
+    collections::BTreeMap,
     convert::Infallible,
     error::Error,
     sync::{Mutex, MutexGuard},
@@ -9,8 +10,9 @@ use std::{
 use futures::FutureExt;
 use rollcall_core::{
     InstanceId, Observation, Record, Span, Time,
-    api::{FreshZones, RepairRefusal, RepairReply, RepairRequest},
-    repair::{Attempt, Books, Budget, CallOutcome, Method, Repairer, Sweeps, Target},
+    api::{FreshZones, Pause, RepairRefusal, RepairReply, RepairRequest},
+    console::Console,
+    repair::{Attempt, Books, Budget, CallOutcome, Desk, Method, Repairer, Sweeps, Target},
     sweep::{Shift, reader::FleetError},
 };
 
@@ -49,16 +51,8 @@ impl Cluster {
         let policy = self.stack.policy.clone();
         let reply = policy.answer_at_once(CLUSTER, request).unwrap_or_else(|| {
             let (aws, id) = (&Aws(Mutex::new(self)), &parse(&request.id));
-            let attempt = Attempt {
-                books: aws,
-                ec2: aws,
-                policy: &policy,
-                reads_shifts: true,
-                cluster: CLUSTER,
-                id,
-                caller: None,
-                request,
-            };
+            let desk = Desk { books: aws, ec2: aws, policy: &policy, reads_shifts: true, cluster: CLUSTER };
+            let attempt = Attempt { desk, id, caller: None, request };
             let Ok(reply) = attempt.run().now_or_never().expect("nothing here waits");
             reply
         });
@@ -72,6 +66,11 @@ impl Cluster {
 
     pub(super) fn ask_repair_by_hand(&mut self, id: MachineId) {
         self.repair(&RepairRequest::new(self.machines[id].id.as_str()));
+    }
+
+    pub fn pause(&mut self, length: Span) {
+        let (by, reason) = ("on call".to_owned(), String::new());
+        self.stack.budget.set_pause(Some(Pause { since: self.now, until: self.now + length, by, reason }));
     }
 
     /// The machines that the stack has terminated.
@@ -115,8 +114,9 @@ impl Books for Aws<'_> {
         self.cluster().now
     }
 
-    async fn record(&self, id: &InstanceId) -> Result<Option<Record>, Infallible> {
-        Ok(self.cluster().stack.table.get(id).map(|stored| stored.entry.record.clone()))
+    async fn records(&self, ids: &[InstanceId]) -> Result<BTreeMap<InstanceId, Record>, Infallible> {
+        let table = &self.cluster().stack.table;
+        Ok(ids.iter().filter_map(|id| Some((id.clone(), table.get(id)?.entry.record.clone()))).collect())
     }
 
     async fn sweeps(&self) -> Result<Sweeps, Infallible> {
@@ -146,15 +146,25 @@ impl Books for Aws<'_> {
         Ok(())
     }
 
-    fn log(&self, id: &InstanceId, what: &str, cause: &(dyn Error + 'static)) {
-        panic!("no call fails here, yet {id}: {what}: {cause}");
+    async fn save_console(&self, id: &InstanceId, _: Console) -> Result<(), Infallible> {
+        panic!("no machine prints anything here, yet {id} has");
+    }
+
+    fn log(&self, what: &str, cause: &(dyn Error + 'static)) {
+        panic!("no call fails here, yet {what}: {cause}");
     }
 }
 
 impl Repairer for Aws<'_> {
-    async fn describe(&self, id: &InstanceId) -> Result<Option<Target>, FleetError> {
-        let (cluster, id) = (self.cluster(), machine_named(id.as_str()));
-        Ok(cluster.is_listed(&cluster.machines[id]).then(|| cluster.target(id)))
+    async fn describe(&self, ids: &[InstanceId]) -> Result<BTreeMap<InstanceId, Target>, FleetError> {
+        let cluster = self.cluster();
+        let listed =
+            ids.iter().map(|id| &cluster.machines[machine_named(id.as_str())]).filter(|it| cluster.is_listed(it));
+        Ok(listed.map(|machine| (machine.id.clone(), cluster.target(machine.serial))).collect())
+    }
+
+    async fn console_output(&self, _: &InstanceId) -> Result<String, FleetError> {
+        Ok(String::new())
     }
 
     async fn active_shifts(&self) -> Result<Vec<Shift>, FleetError> {

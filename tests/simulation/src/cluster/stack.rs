@@ -6,8 +6,10 @@ use rollcall_agent::replica::{Reply, RollcallRequest};
 use rollcall_core::{
     Answer, Facts, InstanceId, Observation, Settings, Span, Time,
     api::{
-        AnswersReply, ChangesReply, FreshZones, Freshness, MarkAnswer, MarkRequest, MarksReply, Refusal, StatusReply,
+        AnswersReply, ChangesReply, FreshZones, Freshness, MarkAnswer, MarkRequest, MarksReply, RecordReply, Refusal,
+        StatusReply,
     },
+    chronicle::Chronicle,
     entry::{self, Effect, Guard, Proposal, Stored},
     repair::{Budget, Policy},
     schedule::is_stale,
@@ -31,6 +33,7 @@ pub(super) struct Stack {
     pub policy: Policy,
     pub budget: Budget,
     pub terminations: Vec<(Time, MachineId)>,
+    recoveries: Vec<Chronicle>,
 }
 
 impl Stack {
@@ -46,6 +49,7 @@ impl Stack {
             policy: Policy::new(vec![CLUSTER.to_owned()], repairs_per_hour),
             budget: Budget::default(),
             terminations: Vec::new(),
+            recoveries: Vec::new(),
         }
     }
 
@@ -58,6 +62,18 @@ impl Stack {
             self.table.insert(id.clone(), stored);
         }
         applied.effects
+    }
+
+    fn record(&mut self, accounts: Vec<Chronicle>) -> RecordReply {
+        let open = self.recoveries.iter().filter(|it| accounts.is_empty() && it.ended_at.is_none()).cloned().collect();
+        let recorded = accounts.len();
+        for account in accounts {
+            match self.recoveries.iter_mut().find(|it| it.instance == account.instance && it.covers(&account)) {
+                Some(record) => record.merge(account),
+                None => self.recoveries.push(account),
+            }
+        }
+        RecordReply { recorded, open }
     }
 
     fn reconcile(&mut self, ledger: &mut Ledger, entries: &Entries, survey: &Survey, now: Time) {
@@ -116,6 +132,10 @@ impl Cluster {
         self.answer(&self.machines[id].id).facts
     }
 
+    pub fn recoveries(&self, id: MachineId) -> Vec<&Chronicle> {
+        self.stack.recoveries.iter().filter(|it| it.instance == self.machines[id].id).collect()
+    }
+
     /// A machine's history in the table, as JSON.
     pub fn history(&self, id: MachineId) -> String {
         serde_json::json!(self.stack.table[&self.machines[id].id].history.clone().into_moments()).to_string()
@@ -162,6 +182,10 @@ impl Cluster {
                 self.journal.iter_mut().for_each(|journal| journal.notes.extend(request.notes.iter().cloned()));
                 Reply::Outcome(Outcome::Done)
             }
+            RollcallRequest::Record(_) if self.faults.has(Fault::NotesRefused) => {
+                return Err(Failure::Refused("403".to_owned()));
+            }
+            RollcallRequest::Record(request) => Reply::Recorded(self.stack.record(request.recoveries)),
             RollcallRequest::Repair(request) => Reply::Outcome(Outcome::Repair(self.repair_for_agent(request))),
         })
     }

@@ -121,6 +121,7 @@ impl Cluster {
                 scheduled_at: Some(pod.bound_at),
                 phase: if pod.has_run { PodPhase::Running } else { PodPhase::Pending },
                 is_ready: self.is_ready(pod.workload),
+                kin: format!("pod=db-{}", pod.workload),
                 is_terminating: pod.is_terminating || seems_terminating,
                 is_not_to_be_disrupted: spec.is_not_to_be_disrupted
                     && !self.is_sabotaged(Sabotage::HidePodsDoNotDisrupt),

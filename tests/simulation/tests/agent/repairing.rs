@@ -216,7 +216,7 @@ fn a_drain_of_a_hung_node_is_answered_at_once() {
     scene.change(VICTIM, Change::Cordon);
     scene.run(seconds(2));
     assert_eq!(scene.reasons(VICTIM).last(), Some(&Reason::NotRepaired));
-    assert_left_running(scene, "Uncordon it to let the repair go ahead");
+    assert_left_running(scene, "Uncordon it, or annotate it with rollcall/repair=now");
 }
 
 #[test]

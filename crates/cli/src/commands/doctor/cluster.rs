@@ -3,21 +3,21 @@
 use std::collections::BTreeSet;
 
 use rollcall_client::{Client, Error, GatewayRefusal};
-use rollcall_core::api::{ListQuery, NotesRequest, RepairRefusal, RepairRequest};
+use rollcall_core::api::{ListQuery, NotesRequest, StatusReply};
 
 use super::{Check, Outcome};
-use crate::{commands::listing::knows_cluster, target::explain};
+use crate::{
+    commands::{listing::knows_cluster, pause},
+    target::explain,
+};
 
-/// A guard may spare an instance before IAM is tried, so a few are.
-const DRY_RUNS: usize = 5;
-
-pub(super) async fn check(client: &Client, cluster: &str) -> Vec<Check> {
-    let (name, notes, repair) = tokio::join!(name(client, cluster), notes(client, cluster), repair(client, cluster));
+pub(super) async fn check(client: &Client, status: &StatusReply, cluster: &str) -> Vec<Check> {
+    let (name, notes) = tokio::join!(name(client, cluster), notes(client, cluster));
     let settle = |name, check: Result<Check, Error>| check.unwrap_or_else(|error| failure(name, &error));
-    vec![settle("cluster", name), settle("notes", notes), settle("repair", repair)]
+    vec![settle("cluster", name), settle("notes", notes), repair(status, cluster)]
 }
 
-/// An agent works without notes and repairs, so a role or a stack that lacks them is sound.
+/// An agent works without notes, so a role or a stack that lacks them is sound.
 fn failure(name: &'static str, error: &Error) -> Check {
     match error {
         Error::Refused { refusal: GatewayRefusal::Forbidden, route, .. } => {
@@ -48,28 +48,10 @@ async fn notes(client: &Client, cluster: &str) -> Result<Check, Error> {
     Ok(Outcome::Ok.of("notes", "allowed"))
 }
 
-/// A dry run for one of the cluster's oldest running instances goes through every guard, and through IAM.
-async fn repair(client: &Client, cluster: &str) -> Result<Check, Error> {
-    const NAME: &str = "repair";
-    if client.repair(cluster, &RepairRequest::probe()).await?.refused.is_some() {
-        return Ok(Outcome::Ok.of(NAME, "off; RepairClusters does not name this cluster"));
-    }
-    let running =
-        ListQuery { cluster: Some(cluster.to_owned()), state: Some("running".to_owned()), ..ListQuery::default() };
-    let mut candidates = client.list_page(&running).await?.answers;
-    candidates.sort_by_key(|candidate| candidate.facts.launched_at);
-    let mut check = Outcome::Note.of(NAME, "on, but the cluster has no running instance for a dry run");
-    for candidate in candidates.iter().take(DRY_RUNS) {
-        let mut request = RepairRequest::new(&candidate.id);
-        request.dry_run = true;
-        let reply = client.repair(cluster, &request).await?;
-        let refused = format!("on, but a dry run for {} was refused. {}", candidate.id, reply.message);
-        check = match reply.refused {
-            None => return Ok(Outcome::Ok.of(NAME, format!("on; a dry run for {} passed", candidate.id))),
-            Some(RepairRefusal::Denied | RepairRefusal::Ec2Failed) => return Ok(Outcome::Failed.of(NAME, refused)),
-            Some(RepairRefusal::OtherCluster) => Outcome::Failed.of(NAME, refused),
-            Some(_) => Outcome::Note.of(NAME, refused),
-        };
-    }
-    Ok(check)
+fn repair(status: &StatusReply, cluster: &str) -> Check {
+    let Some(repairs) = status.repairs.iter().find(|repairs| repairs.cluster == cluster) else {
+        return Outcome::Ok.of("repair", "off; RepairClusters does not name this cluster");
+    };
+    let outcome = if repairs.pause.is_some() || repairs.used >= repairs.per_hour { Outcome::Note } else { Outcome::Ok };
+    outcome.of("repair", format!("{}; `rollcall rehearse` tries each Node", pause::in_words(repairs)))
 }

@@ -28,6 +28,9 @@ pub(super) fn check(status: &StatusReply, has_unannounced_loss: bool, now: Time)
     checks.extend(sweeps(status));
     let advice = "see AWS Health; answers there may be old, and nothing there is repaired";
     checks.extend(stale_zones(status, now).iter().map(|zone| Outcome::Failed.of("zone", format!("{zone}; {advice}"))));
+    let pauses =
+        status.repairs.iter().filter_map(|it| Some(format!("{} is {}", it.cluster, it.pause.as_ref()?.in_words())));
+    checks.extend(pauses.map(|pause| Outcome::Note.of("pause", pause)));
     checks.extend(status.warnings.iter().map(|warning| Outcome::Failed.of("settings", warning)));
     checks
 }

@@ -98,7 +98,7 @@ async fn examine(target: &Target, cluster: Option<&str>) -> Result<Vec<Check>> {
     let has_account = status.region.is_some() || status.version.is_none();
     checks.extend(routes::check(&client, cluster, has_account).await);
     if let Some(cluster) = cluster {
-        checks.extend(Box::pin(cluster::check(&client, cluster)).await);
+        checks.extend(Box::pin(cluster::check(&client, &status, cluster)).await);
     }
     if !has_account {
         let why = "local mode has no account, so there are no events, sweeps or caches to check; start it with --aws";

@@ -5,17 +5,21 @@ mod print;
 
 use std::{
     collections::HashSet,
-    io::{IsTerminal, stdin},
+    fs::File,
+    io::stdin,
+    os::{fd::AsFd, unix::fs::FileTypeExt},
     path::Path,
     process::ExitCode,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
+use rollcall_agent::shell::Census;
 use rollcall_core::{
     Answer, InstanceId, Reason, Time,
     api::{Freshness, ListQuery},
     node::{Suspicion, Verdict},
 };
+use rollcall_process::input;
 use rollcall_table::Clock;
 use serde::Serialize;
 
@@ -24,7 +28,6 @@ use super::{
     stacks::{Located, Roster, Stacks, stalest},
 };
 use crate::{
-    input,
     kubernetes::{self, Kind, Machine},
     output,
 };
@@ -67,7 +70,7 @@ pub(super) async fn run(
     cluster: Option<String>,
     format: Format,
 ) -> Result<ExitCode> {
-    let (machines, now) = (read_machines(file)?, Clock::system().now());
+    let (machines, now) = (read_machines(file).await?, Clock::system().now());
     let cluster = ListQuery { cluster, ..ListQuery::default() };
     let (replies, roster) = stacks.ask(async |client| judge::ask(client, &machines, &cluster, now).await).await?;
     if roster.is_complete() && !replies.iter().any(|reply| reply.said.knows_cluster) {
@@ -158,12 +161,17 @@ fn without_node(replies: &[Located<Opinions>], machines: &[Machine]) -> Vec<Loca
     strays.filter(|stray| listed.insert(stray.said.id.clone())).collect()
 }
 
-fn read_machines(file: Option<&Path>) -> Result<Vec<Machine>> {
+async fn read_machines(file: Option<&Path>) -> Result<Vec<Machine>> {
     if let Some(path) = file.filter(|path| *path != Path::new("-")) {
         let text = input::read_file(path, MAX_INPUT_MIB)?;
         return kubernetes::machines(&text).with_context(|| format!("cannot read {}", path.display()));
     }
-    ensure!(!stdin().is_terminal(), "name a file, or pipe in `kubectl get nodes,nodeclaims -o json`");
+    // A terminal, or /dev/null. An empty pipe is a kubectl that failed, and may have meant another cluster.
+    let is_piped = !File::from(stdin().as_fd().try_clone_to_owned()?).metadata()?.file_type().is_char_device();
+    if !is_piped && file.is_none() {
+        let text = Box::pin(Census::connect().await?.machines()).await?;
+        return kubernetes::machines(&text).context("cannot read the cluster's Nodes");
+    }
     let text = input::read_text(stdin(), MAX_INPUT_MIB);
     text.and_then(|text| kubernetes::machines(&text)).context("cannot read standard input")
 }
