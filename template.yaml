@@ -53,7 +53,7 @@ Parameters:
   AlarmTopicArn:
     Type: String
     Default: ""
-    Description: An SNS topic to notify of alarms. Optional.
+    Description: An SNS topic to notify of alarms, repairs and recoveries. Optional.
     AllowedPattern: ^(arn:[a-z-]+:sns:.+)?$
   HookTopicArn:
     Type: String
@@ -110,7 +110,7 @@ Parameters:
   RepairClusters:
     Type: String
     Default: ""
-    Description: The clusters whose hung instances may be terminated or rebooted, with commas between. With none, the stack is read-only.
+    Description: The clusters whose hung instances may be terminated or rebooted, with commas between. Name them all each time. With none, the stack is read-only.
     AllowedPattern: ^([0-9A-Za-z][0-9A-Za-z._-]*(,[0-9A-Za-z][0-9A-Za-z._-]*)*)?$
     ConstraintDescription: must be cluster names with commas and no spaces between
   RepairsPerHour:
@@ -119,8 +119,26 @@ Parameters:
     Description: How many instances each of those clusters may have terminated in an hour.
     AllowedPattern: ^([1-9][0-9]{0,2}|1000)$
     ConstraintDescription: must be a whole number from 1 to 1000
+  AgentNamespace:
+    Type: String
+    Default: rollcall
+    Description: The namespace of the agent that may take AgentRoleArn, in any EKS cluster of this account and region.
+    AllowedPattern: ^[a-z0-9]([a-z0-9-]*[a-z0-9])?$
+    ConstraintDescription: must be the name of a Kubernetes namespace
+  AgentServiceAccount:
+    Type: String
+    Default: rollcall-agent
+    Description: That agent's service account.
+    AllowedPattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+    ConstraintDescription: must be the name of a Kubernetes service account
+  CreateDashboard:
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
+    Description: Whether to make a CloudWatch dashboard, which costs $3 a month.
 
 Conditions:
+  HasDashboard: !Equals [!Ref CreateDashboard, "true"]
   HasRepair: !Not [!Equals [!Ref RepairClusters, ""]]
   HasAlarmTopic: !Not [!Equals [!Ref AlarmTopicArn, ""]]
   HasHookTopic: !Not [!Equals [!Ref HookTopicArn, ""]]
@@ -153,6 +171,7 @@ Globals:
         ZONAL_SHIFT: !Ref ZonalShift
         REPAIR_CLUSTERS: !Ref RepairClusters
         REPAIRS_PER_HOUR: !Ref RepairsPerHour
+        ALARM_TOPIC_ARN: !Ref AlarmTopicArn
 
 Resources:
   Table:
@@ -426,6 +445,7 @@ Resources:
               - Effect: Allow
                 Action: [logs:CreateLogStream, logs:PutLogEvents]
                 Resource: !GetAtt ReconcileLogs.Arn
+              - !If [HasAlarmTopic, {Effect: Allow, Action: [sns:Publish], Resource: !Ref AlarmTopicArn}, !Ref AWS::NoValue]
               - !If
                 - HasKey
                 - Effect: Allow
@@ -480,6 +500,12 @@ Resources:
               - Effect: Allow
                 Action: [logs:CreateLogStream, logs:PutLogEvents]
                 Resource: !GetAtt QueryLogs.Arn
+              - Effect: Allow
+                Action: [events:PutEvents]
+                Resource: !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:event-bus/default
+                Condition:
+                  StringEquals: {events:source: rollcall}
+              - !If [HasAlarmTopic, {Effect: Allow, Action: [sns:Publish], Resource: !Ref AlarmTopicArn}, !Ref AWS::NoValue]
               - !If
                 - HasKey
                 - Effect: Allow
@@ -564,23 +590,29 @@ Resources:
                 Resource: "*"
               # A template cannot put a parameter in a condition's key, so kubernetes.io/cluster/NAME cannot serve.
               - Effect: Allow
-                Action: [ec2:TerminateInstances, ec2:RebootInstances]
+                Action: [ec2:TerminateInstances, ec2:RebootInstances, ec2:GetConsoleOutput]
                 Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:instance/*
                 Condition:
                   StringEquals: {"aws:ResourceTag/aws:eks:cluster-name": !Split [",", !Ref RepairClusters]}
               - Effect: Allow
-                Action: [ec2:TerminateInstances, ec2:RebootInstances]
+                Action: [ec2:TerminateInstances, ec2:RebootInstances, ec2:GetConsoleOutput]
                 Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:instance/*
                 Condition:
                   StringEquals: {"aws:ResourceTag/eks:eks-cluster-name": !Split [",", !Ref RepairClusters]}
               - Effect: Allow
-                Action: [ec2:TerminateInstances, ec2:RebootInstances]
+                Action: [ec2:TerminateInstances, ec2:RebootInstances, ec2:GetConsoleOutput]
                 Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:instance/*
                 Condition:
                   StringEquals: {"aws:ResourceTag/eks:cluster-name": !Split [",", !Ref RepairClusters]}
               - Effect: Allow
                 Action: [logs:CreateLogStream, logs:PutLogEvents]
                 Resource: !GetAtt RepairLogs.Arn
+              - Effect: Allow
+                Action: [events:PutEvents]
+                Resource: !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:event-bus/default
+                Condition:
+                  StringEquals: {events:source: rollcall}
+              - !If [HasAlarmTopic, {Effect: Allow, Action: [sns:Publish], Resource: !Ref AlarmTopicArn}, !Ref AWS::NoValue]
               - !If
                 - HasKey
                 - Effect: Allow
@@ -630,7 +662,7 @@ Resources:
   ApiStage:
     Type: AWS::ApiGatewayV2::Stage
     Condition: IsPublic
-    DependsOn: RepairsRoute
+    DependsOn: [RepairsRoute, RehearsalsRoute]
     Properties:
       ApiId: !Ref Api
       StageName: $default
@@ -639,6 +671,7 @@ Resources:
       # Each request for a repair calls EC2, whose rate limit the whole account shares.
       RouteSettings:
         POST /v1/clusters/{cluster}/repairs: {ThrottlingRateLimit: 2, ThrottlingBurstLimit: 20}
+        POST /v1/clusters/{cluster}/rehearsals: {ThrottlingRateLimit: 2, ThrottlingBurstLimit: 30}
       AccessLogSettings:
         DestinationArn: !GetAtt AccessLogs.Arn
         Format: >-
@@ -664,7 +697,7 @@ Resources:
       Principal: apigateway.amazonaws.com
       SourceArn: !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${Api}/*
 
-  # Greedy, for the slashes in provider IDs and for /history.
+  # Greedy, for the slashes in provider IDs, and for /history and /console.
   InstanceRoute:
     Type: AWS::ApiGatewayV2::Route
     Condition: IsPublic
@@ -719,6 +752,42 @@ Resources:
       RouteKey: POST /v1/clusters/{cluster}/repairs
       AuthorizationType: AWS_IAM
       Target: !Sub ["integrations/${Id}", {Id: !If [HasPublicRepair, !Ref RepairIntegration, !Ref ApiIntegration]}]
+
+  RehearsalsRoute:
+    Type: AWS::ApiGatewayV2::Route
+    Condition: IsPublic
+    Properties:
+      ApiId: !Ref Api
+      RouteKey: POST /v1/clusters/{cluster}/rehearsals
+      AuthorizationType: AWS_IAM
+      Target: !Sub ["integrations/${Id}", {Id: !If [HasPublicRepair, !Ref RepairIntegration, !Ref ApiIntegration]}]
+
+  PauseRoute:
+    Type: AWS::ApiGatewayV2::Route
+    Condition: IsPublic
+    Properties:
+      ApiId: !Ref Api
+      RouteKey: POST /v1/clusters/{cluster}/pause
+      AuthorizationType: AWS_IAM
+      Target: !Sub integrations/${ApiIntegration}
+
+  RecordRoute:
+    Type: AWS::ApiGatewayV2::Route
+    Condition: IsPublic
+    Properties:
+      ApiId: !Ref Api
+      RouteKey: POST /v1/clusters/{cluster}/recoveries
+      AuthorizationType: AWS_IAM
+      Target: !Sub integrations/${ApiIntegration}
+
+  RecoveriesRoute:
+    Type: AWS::ApiGatewayV2::Route
+    Condition: IsPublic
+    Properties:
+      ApiId: !Ref Api
+      RouteKey: GET /v1/recoveries
+      AuthorizationType: AWS_IAM
+      Target: !Sub integrations/${ApiIntegration}
 
   ListRoute:
     Type: AWS::ApiGatewayV2::Route
@@ -782,6 +851,7 @@ Resources:
       MethodSettings:
         - {ResourcePath: /*, HttpMethod: "*", ThrottlingRateLimit: !Ref ApiRateLimit, ThrottlingBurstLimit: !Ref ApiRateLimit}
         - {ResourcePath: "/~1v1~1clusters~1{cluster}~1repairs", HttpMethod: POST, ThrottlingRateLimit: 2, ThrottlingBurstLimit: 20}
+        - {ResourcePath: "/~1v1~1clusters~1{cluster}~1rehearsals", HttpMethod: POST, ThrottlingRateLimit: 2, ThrottlingBurstLimit: 30}
       AccessLogSetting:
         DestinationArn: !GetAtt AccessLogs.Arn
         Format: >-
@@ -841,6 +911,32 @@ Resources:
                 uri: !Sub
                   - arn:${AWS::Partition}:apigateway:${AWS::Region}:lambda:path/2015-03-31/functions/${Function}/invocations
                   - Function: !If [HasRepair, !GetAtt RepairFunction.Arn, !GetAtt QueryFunction.Arn]
+          /v1/clusters/{cluster}/rehearsals:
+            post:
+              x-amazon-apigateway-integration:
+                type: aws_proxy
+                httpMethod: POST
+                uri: !Sub
+                  - arn:${AWS::Partition}:apigateway:${AWS::Region}:lambda:path/2015-03-31/functions/${Function}/invocations
+                  - Function: !If [HasRepair, !GetAtt RepairFunction.Arn, !GetAtt QueryFunction.Arn]
+          /v1/clusters/{cluster}/pause:
+            post:
+              x-amazon-apigateway-integration:
+                type: aws_proxy
+                httpMethod: POST
+                uri: !Sub arn:${AWS::Partition}:apigateway:${AWS::Region}:lambda:path/2015-03-31/functions/${QueryFunction.Arn}/invocations
+          /v1/clusters/{cluster}/recoveries:
+            post:
+              x-amazon-apigateway-integration:
+                type: aws_proxy
+                httpMethod: POST
+                uri: !Sub arn:${AWS::Partition}:apigateway:${AWS::Region}:lambda:path/2015-03-31/functions/${QueryFunction.Arn}/invocations
+          /v1/recoveries:
+            get:
+              x-amazon-apigateway-integration:
+                type: aws_proxy
+                httpMethod: POST
+                uri: !Sub arn:${AWS::Partition}:apigateway:${AWS::Region}:lambda:path/2015-03-31/functions/${QueryFunction.Arn}/invocations
           /v1/instances:
             get:
               x-amazon-apigateway-integration:
@@ -880,6 +976,51 @@ Resources:
       Action: lambda:InvokeFunction
       Principal: apigateway.amazonaws.com
       SourceArn: !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${PrivateApi}/*
+
+  # Every cluster's agent
+
+  # Pod Identity tags each session with its cluster, its namespace and its service account.
+  AgentRole:
+    Type: AWS::IAM::Role
+    Properties:
+      PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundaryArn, !Ref AWS::NoValue]
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: {Service: pods.eks.amazonaws.com}
+            Action: [sts:AssumeRole, sts:TagSession]
+            Condition:
+              StringEquals:
+                aws:RequestTag/kubernetes-namespace: !Ref AgentNamespace
+                aws:RequestTag/kubernetes-service-account: !Ref AgentServiceAccount
+              StringLike:
+                aws:RequestTag/eks-cluster-arn: !Sub arn:${AWS::Partition}:eks:${AWS::Region}:${AWS::AccountId}:cluster/*
+      Policies:
+        - PolicyName: agent
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: [execute-api:Invoke]
+                Resource: !If
+                  - IsPublic
+                  - - !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${Api}/$default/GET/v1/status
+                    - !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${Api}/$default/GET/v1/changes
+                    - !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${Api}/$default/GET/v1/instances
+                    - !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${Api}/$default/POST/v1/has-instance
+                    - !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${Api}/$default/POST/v1/clusters/${!aws:PrincipalTag/eks-cluster-name}/marks
+                    - !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${Api}/$default/POST/v1/clusters/${!aws:PrincipalTag/eks-cluster-name}/notes
+                    - !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${Api}/$default/POST/v1/clusters/${!aws:PrincipalTag/eks-cluster-name}/recoveries
+                    - !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${Api}/$default/POST/v1/clusters/${!aws:PrincipalTag/eks-cluster-name}/repairs
+                  - - !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${PrivateApi}/live/GET/v1/status
+                    - !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${PrivateApi}/live/GET/v1/changes
+                    - !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${PrivateApi}/live/GET/v1/instances
+                    - !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${PrivateApi}/live/POST/v1/has-instance
+                    - !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${PrivateApi}/live/POST/v1/clusters/${!aws:PrincipalTag/eks-cluster-name}/marks
+                    - !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${PrivateApi}/live/POST/v1/clusters/${!aws:PrincipalTag/eks-cluster-name}/notes
+                    - !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${PrivateApi}/live/POST/v1/clusters/${!aws:PrincipalTag/eks-cluster-name}/recoveries
+                    - !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${PrivateApi}/live/POST/v1/clusters/${!aws:PrincipalTag/eks-cluster-name}/repairs
 
   # Watching it
 
@@ -997,6 +1138,7 @@ Resources:
 
   Dashboard:
     Type: AWS::CloudWatch::Dashboard
+    Condition: HasDashboard
     Properties:
       DashboardName: !Sub ${AWS::StackName}-${AWS::Region}
       DashboardBody: !Sub
@@ -1066,6 +1208,15 @@ Outputs:
       - IsPublic
       - !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${Api}/$default
       - !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${PrivateApi}/live
+  AgentRoleArn:
+    Description: The role that `rollcall connect` gives to each cluster's agent.
+    Value: !GetAtt AgentRole.Arn
+  AgentNamespace:
+    Description: The namespace that the chart must be installed in.
+    Value: !Ref AgentNamespace
+  AgentServiceAccount:
+    Description: The service account that may take that role.
+    Value: !Ref AgentServiceAccount
   TableName:
     Description: The table, which outlives the stack.
     Value: !Ref Table

@@ -1,4 +1,4 @@
-# The stack's Endpoint output. Required.
+# The stack's Endpoint output. Required. `rollcall connect` prints this, cluster and podIdentity.
 endpoint: ""
 # The cluster's name, as in its instances' tags. Required.
 cluster: ""
@@ -19,7 +19,7 @@ autoscaler:
   statusConfigMap: cluster-autoscaler-status
 
 fencing:
-  # Free a dead Node's pods and volumes, and delete it.
+  # Free a dead Node's pods and volumes, and delete it. False also stops unlisted, stopped and repair.
   enabled: false
   # Also fence a Node, not Ready for an hour, whose instance no sweep has ever listed.
   unlisted: false
@@ -35,7 +35,7 @@ repair:
   after: 3m
   # The same once a status check has failed. By default a third of that, and at least 1m.
   afterFailedCheck: ""
-  # Rules by label, each with its own waits, actions, budget and exceptions. See docs/pools.md.
+  # Rules by label, each with its own waits, actions, budget and exceptions. See docs/repair.md.
   pools: []
 
 cleanUp:
@@ -53,10 +53,17 @@ networkPolicy:
   # The default allows HTTPS, DNS and the Pod Identity agent.
   egress: []
 
+podIdentity:
+  # Mount EKS Pod Identity's token here, so that pods which start before EKS's webhook knows of the role still get it.
+  enabled: false
+  # The namespace that the role trusts. An install in any other fails.
+  namespace: ""
+  region: ""
+
 serviceAccount:
   create: true
   name: rollcall-agent
-  # For IRSA, set eks.amazonaws.com/role-arn here. Pod Identity needs nothing.
+  # For IRSA, set eks.amazonaws.com/role-arn here.
   annotations: {}
 
 # One of two may be on the Node that dies.

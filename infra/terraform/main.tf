@@ -32,11 +32,26 @@ resource "aws_s3_object" "code" {
   }
 }
 
+# It is larger than CloudFormation takes inline.
+resource "aws_s3_object" "template" {
+  bucket  = var.bucket
+  key     = "${local.folder}/${sha256(local.template)}.yaml"
+  content = replace(local.template, "CodeUri: ", "CodeUri: s3://${var.bucket}/${local.folder}/")
+
+  lifecycle {
+    create_before_destroy = true
+  }
+}
+
+data "aws_region" "this" {}
+
+data "aws_partition" "this" {}
+
 resource "aws_cloudformation_stack" "this" {
-  name          = var.name
-  template_body = replace(local.template, "CodeUri: ", "CodeUri: s3://${var.bucket}/${local.folder}/")
-  capabilities  = ["CAPABILITY_IAM", "CAPABILITY_AUTO_EXPAND"]
-  tags          = var.tags
+  name         = var.name
+  template_url = "https://s3.${data.aws_region.this.region}.${data.aws_partition.this.dns_suffix}/${var.bucket}/${aws_s3_object.template.key}"
+  capabilities = ["CAPABILITY_IAM", "CAPABILITY_AUTO_EXPAND"]
+  tags         = var.tags
 
   parameters = merge({
     VpcEndpointIds         = join(",", var.vpc_endpoint_ids)

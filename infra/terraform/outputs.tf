@@ -1,7 +1,8 @@
 locals {
   outputs = aws_cloudformation_stack.this.outputs
+  version = regex("Version (\\S+)\\.$", yamldecode(local.template).Description)[0]
   policies = {
-    for name in ["controller-read", "controller-mark", "agent-policy", "observer-policy", "proxy-policy", "repair-policy"] :
+    for name in ["controller-read", "controller-mark", "agent-policy", "observer-policy", "operator-policy", "proxy-policy", "repair-policy"] :
     name => replace(file("${path.module}/../${name}.json"), "API_ARN", local.outputs["ApiArn"])
   }
 }
@@ -23,7 +24,12 @@ output "stack_outputs" {
 
 output "release_version" {
   description = "The release's version, which is also its chart's and its image's."
-  value       = regex("Version (\\S+)\\.$", yamldecode(local.template).Description)[0]
+  value       = local.version
+}
+
+output "chart" {
+  description = "The release's chart."
+  value       = "${var.release_dir}/rollcall-${local.version}.tgz"
 }
 
 output "read_policy" {
@@ -49,6 +55,11 @@ output "observer_policies" {
 output "repair_policies" {
   description = "For each of repair_clusters, the IAM policy to add to the agent's role, as JSON."
   value       = { for name in var.repair_clusters : name => replace(local.policies["repair-policy"], "CLUSTER_NAME", name) }
+}
+
+output "operator_policies" {
+  description = "For each cluster, the IAM policy that lets a reader also pause, rehearse and read console output, as JSON."
+  value       = { for name in var.clusters : name => replace(local.policies["operator-policy"], "CLUSTER_NAME", name) }
 }
 
 output "proxy_policy" {

@@ -16,6 +16,9 @@ ALERTS = {rule["alert"]: rule for rule in RULES["groups"][0]["rules"]}
 CASES = [
     ("RollcallContradicted", "rollcall_contradicted_nodes", {}, "0x40", "1x40"),
     ("RollcallGhostNodes", "rollcall_ghost_nodes", {}, "0x40", "1x40"),
+    ("RollcallRepaired", "rollcall_repairs_total", {"outcome": "terminated"}, "1x40", "0x30 1x10"),
+    ("RollcallRepaired", "rollcall_repairs_total", {"outcome": "rebooted"}, "1x40", "1x30 2x10"),
+    ("RollcallRepairRefused", 'rollcall_repairs_total,outcome="refused"', {}, "1x40", "0x30 1x10"),
     ("RollcallNeedsAttention", "rollcall_needs_attention_nodes", {}, "0x40", "1x40"),
     ("RollcallStuckNodes", "rollcall_stuck_nodes", {}, "0x40", "1x40"),
     ("RollcallSilentNodes", 'rollcall_silent_nodes,state="impaired"', {}, "0x40", "1x40"),

@@ -173,6 +173,18 @@ def test_an_upgrade_that_reuses_the_last_releases_values_gets_every_new_default(
         assert render("rollcall", values, chart=tmp_path / "chart") == render("rollcall", values)
 
 
+def test_one_value_stops_fencing_and_all_that_needs_it():
+    stopped = f"{REQUIRED},fencing.unlisted=true,fencing.stopped=true,repair.enabled=true,fencing.enabled=false"
+    assert render("rollcall", stopped) == render("rollcall", REQUIRED)
+    notes = helm("install", "rollcall", CHART, "--dry-run=client", "--set", stopped)
+    assert notes.count("does nothing without fencing.enabled") == 3
+
+
+def test_another_role_rolls_the_pods():
+    pods = [deployment(f"serviceAccount.annotations.role={role}")["spec"]["template"] for role in "ab"]
+    assert pods[0] != pods[1]
+
+
 def test_the_notes_say_which_levels_are_on():
     values = f"{REQUIRED},fencing.enabled=true,repair.enabled=true"
     notes = helm("install", "rollcall", CHART, "--dry-run=client", "--set", values).partition("NOTES:")[2]
@@ -187,10 +199,9 @@ def test_the_notes_say_which_levels_are_on():
         ("endpoint=https://x", "cluster"),
         (f"{REQUIRED},fencing.enable=true", "enable"),
         (f"{REQUIRED},fencing.max=0", "max"),
-        (f"{REQUIRED},fencing.unlisted=true", "fencing.unlisted needs fencing.enabled"),
-        (f"{REQUIRED},fencing.stopped=true", "fencing.stopped needs fencing.enabled"),
-        (f"{REQUIRED},repair.enabled=true", "repair.enabled needs fencing.enabled"),
-        (f"{REQUIRED},repair.after=59s", "after"),
+        (f"{REQUIRED},repair.after=30s", 'repair.after is "30s", but must be at least 1m'),
+        (f"{REQUIRED},repair.afterFailedCheck=soon", 'repair.afterFailedCheck is "soon", but must be at least 1m'),
+        ("endpoint=abc.example,cluster=prod", "endpoint must be the stack's Endpoint output"),
     ],
 )
 def test_a_missing_or_misspelt_value_is_refused_by_name(values, cause):

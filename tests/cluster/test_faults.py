@@ -90,7 +90,7 @@ def test_cleaning_up_takes_off_the_marks_of_each_level_that_is_off_and_nobody_el
 
 
 def test_the_manuals_command_takes_off_the_finalizer_and_no_other(kubernetes, machines):
-    (command,) = re.findall(r"^kubectl (patch node .*)$", (REPO / "docs/agent.md").read_text(), re.MULTILINE)
+    (command,) = re.findall(r"^kubectl (patch node .*)$", (REPO / "docs/fencing.md").read_text(), re.MULTILINE)
     arguments = shlex.split(command)
     machines.join(arguments[2], "", finalizers=["example.com/other", "rollcall/fencing"])
     kubernetes.delete(f"{NODES}/{arguments[2]}")

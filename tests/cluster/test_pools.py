@@ -12,7 +12,7 @@ from harness.processes import REPO, built, until
 from harness.rollcall import render
 
 VALUES = "endpoint=https://api.example,cluster=prod,fencing.enabled=true,repair.enabled=true"
-EXAMPLES = re.findall(r"```yaml\n(.*?)```", (REPO / "docs/pools.md").read_text(), re.DOTALL)
+EXAMPLES = re.findall(r"```yaml\n(.*?)```", (REPO / "docs/repair.md").read_text(), re.DOTALL)
 POOLS = [pool for example in EXAMPLES for pool in yaml.safe_load(example)["repair"]["pools"]]
 TYPED = """# Costly machines
 - name: gpu

@@ -6,6 +6,7 @@ import sys
 import tarfile
 from pathlib import Path
 
+import emulators
 import pytest
 from emulators import REPO, VERSION, Sam, client, environment, free_port, run, serving
 from stack import Stack
@@ -40,14 +41,7 @@ def ec2(moto):
 
 @pytest.fixture(scope="session")
 def ministack(folder, moto):
-    port = free_port()
-    url = f"http://127.0.0.1:{port}"
-    loopback_only = {"BIND_HOST": "127.0.0.1", "GATEWAY_PORT": str(port), "IOT_MTLS_ENABLED": "0", "SFTP_ENABLED": "0"}
-    # The functions inherit these.
-    fleet = {"AWS_ENDPOINT_URL_EC2": moto, "AWS_ENDPOINT_URL_AUTO_SCALING": moto}
-    with serving(
-        ["ministack"], port, environment(url, AUTH="true", **loopback_only, **fleet), folder / "ministack.log"
-    ):
+    with emulators.ministack(folder, moto, free_port()) as url:
         yield url
 
 

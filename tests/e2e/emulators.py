@@ -72,6 +72,17 @@ def serving(command, port, env, log):
         process.wait()
 
 
+@contextlib.contextmanager
+def ministack(folder, fleet, port):
+    """Yields its address. The functions that it runs find EC2, Auto Scaling and ARC at `fleet`."""
+    url = f"http://127.0.0.1:{port}"
+    loopback_only = {"BIND_HOST": "127.0.0.1", "GATEWAY_PORT": str(port), "IOT_MTLS_ENABLED": "0", "SFTP_ENABLED": "0"}
+    endpoints = {f"AWS_ENDPOINT_URL_{service}": fleet for service in ["EC2", "AUTO_SCALING", "ARC_ZONAL_SHIFT"]}
+    env = environment(url, AUTH="true", **loopback_only, **endpoints)
+    with serving(["ministack"], port, env, folder / "ministack.log"):
+        yield url
+
+
 def run(*command, **options):
     """Runs a program that must succeed, and returns its output."""
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)

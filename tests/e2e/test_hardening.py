@@ -59,7 +59,7 @@ def test_every_role_has_the_boundary(stack):
     template = stack.template()
     roles = [found["Properties"] for found in template["Resources"].values() if found["Type"] == "AWS::IAM::Role"]
     given = {"Ref": "PermissionsBoundaryArn"}
-    assert [role["PermissionsBoundary"]["Fn::If"][:2] for role in roles] == [["HasBoundary", given]] * 4
+    assert [role["PermissionsBoundary"]["Fn::If"][:2] for role in roles] == [["HasBoundary", given]] * 5
     assert template["Conditions"]["HasBoundary"] == {"Fn::Not": [{"Fn::Equals": [given, ""]}]}
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import tarfile
 
@@ -66,21 +67,21 @@ def test_the_stack_sets_template_needs_no_transform_and_deploys_from_a_regions_b
 
     def create(name, template, **parameters):
         listed = [{"ParameterKey": key, "ParameterValue": value} for key, value in parameters.items()]
-        body = template.read_text()
-        stacks.create_stack(StackName=name, TemplateBody=body, Parameters=listed, Capabilities=["CAPABILITY_IAM"])
+        stacks.create_stack(StackName=name, Parameters=listed, Capabilities=["CAPABILITY_IAM"], **template)
         stacks.get_waiter("stack_create_complete").wait(StackName=name, WaiterConfig={"Delay": 1})
 
     run("cfn-lint", dist / "stackset.json", dist / "template.yaml")
-    assert (dist / "stackset.json").stat().st_size <= 51_200, "CloudFormation takes no larger template inline"
     assert "Transform" not in json.loads((dist / "stackset.json").read_text())
-    create("code", REPO / "infra/release-bucket.yaml", CodeBucketPrefix="code", OrganizationId="o-0123456789")
-    for path in dist.glob("*.zip"):
+    bucket = {"TemplateBody": (REPO / "infra/release-bucket.yaml").read_text()}
+    create("code", bucket, CodeBucketPrefix="code", OrganizationId="o-0123456789")
+    for path in [*dist.glob("*.zip"), dist / "stackset.json"]:
         key = f"rollcall/{VERSION}/{path.name}"
         client("s3", ministack).put_object(Bucket=f"code-{REGION}", Key=key, Body=path.read_bytes())
 
     # As long as the names that a stack set gives.
     name = "StackSet-rollcall-01234567-89ab-cdef-0123-456789abcdef"
-    create(name, dist / "stackset.json", CodeBucketPrefix="code", AbsenceGrace="7m", **PARAMETERS)
+    url = f"https://s3.{REGION}.amazonaws.com/code-{REGION}/rollcall/{VERSION}/stackset.json"
+    create(name, {"TemplateURL": url}, CodeBucketPrefix="code", AbsenceGrace="7m", **PARAMETERS)
     with Stack(name, ministack) as stack:
         stack.assert_an_event_becomes_an_answer()
         status = stack.json("/v1/status")
@@ -89,10 +90,13 @@ def test_the_stack_sets_template_needs_no_transform_and_deploys_from_a_regions_b
 
 def test_the_published_chart_names_the_published_image(dist, tmp_path):
     with registry(tmp_path) as (address, env):
-        image, chart = run(REPO / "scripts/publish", dist, f"{address}/team", "--plain-http", env=env).split()
+        copy = shutil.copytree(dist, tmp_path / "dist")
+        image, chart = run(REPO / "scripts/publish", copy, f"{address}/team/", env=env).split()
+        run("sha256sum", "--check", "--strict", "SHA256SUMS", cwd=copy)
         values = "--set=endpoint=https://api.example,cluster=prod"
-        rendered = run("helm", "template", f"oci://{chart}", "--plain-http", values, env=env)
-        assert f'image: "{address}/team/rollcall:{VERSION}"' in rendered
+        for source in [f"oci://{chart}", copy / f"rollcall-{VERSION}.tgz"]:
+            rendered = run("helm", "template", source, "--plain-http", values, env=env)
+            assert f'image: "{address}/team/rollcall:{VERSION}"' in rendered
         assert json.loads(run("crane", "manifest", image, env=env))["mediaType"].endswith("index.v1+json")
 
 

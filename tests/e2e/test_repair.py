@@ -14,7 +14,6 @@ from stack import Stack, sample
 LAST_RELEASE = "13c5bb3"
 ROUTE = "/v1/clusters/prod/repairs"
 PROBE = {"id": "", "dry_run": True}
-INLINE_LIMIT = 51_200
 
 
 def launch(ec2: Any, cluster: str, image: str = "ami-12345678") -> str:
@@ -89,9 +88,3 @@ def test_the_last_releases_stack_upgrades_and_repair_goes_on_and_off(
             assert stack.json(ROUTE, PROBE)["refused"] == refused
             assert roles_that_may_repair(stack) == ([] if refused else ["RepairRole"])
             stack.assert_reasons({"i-0e000000000000011": "shutting_down"})
-
-
-def test_the_releases_template_fits_in_a_request_as_terraform_sends_it(dist: Path) -> None:
-    longest_location = f"s3://{'b' * 63}/{'n' * 128}/{'0' * 64}/"
-    body = (dist / "template.yaml").read_text().replace("CodeUri: ", f"CodeUri: {longest_location}")
-    assert len(body.encode()) <= INLINE_LIMIT

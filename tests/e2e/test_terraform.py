@@ -60,6 +60,7 @@ def test_the_module_applies_updates_and_destroys(tofu, ministack, dist, tmp_path
         (outputs["mark_policies"]["prod"], "controller-mark"),
         (outputs["agent_policies"]["prod"], "agent-policy"),
         (outputs["observer_policies"]["prod"], "observer-policy"),
+        (outputs["operator_policies"]["prod"], "operator-policy"),
         (outputs["proxy_policy"], "proxy-policy"),
     ]:
         assert policy == for_prod(name)

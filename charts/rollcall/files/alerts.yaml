@@ -15,6 +15,18 @@ groups:
         annotations:
           summary: Nodes have outlived their instances.
           description: Check that fencing is on and has places free, and read the Nodes' Events.
+      - alert: RollcallRepaired
+        expr: max by (cluster, outcome) (increase(rollcall_repairs_total{outcome!="refused"}[10m])) > 0
+        labels: {severity: info}
+        annotations:
+          summary: Rollcall has terminated or rebooted a machine.
+          description: Run `rollcall recoveries`, and `rollcall why` on the Node.
+      - alert: RollcallRepairRefused
+        expr: max by (cluster) (increase(rollcall_repairs_total{outcome="refused"}[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The stack has refused to repair a machine.
+          description: Run `rollcall recoveries --open` to see which, and why.
       - alert: RollcallNeedsAttention
         expr: max by (cluster) (rollcall_needs_attention_nodes) > 0
         for: 2m

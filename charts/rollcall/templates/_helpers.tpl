@@ -28,13 +28,15 @@ labels:
   {{- include "rollcall.labels" . | nindent 2 }}
 {{- end }}
 
-{{/* The flags of the levels that leave an imprint on Nodes, as a list. */}}
+{{/* The flags of the levels that are on and leave an imprint on Nodes, as a list. Without fencing, what needs it is off. */}}
 {{- define "rollcall.levels" -}}
 {{- $flags := list }}
 {{- if .Values.autoscaler.enabled }}{{ $flags = append $flags "--autoscaler" }}{{ end }}
-{{- if .Values.fencing.enabled }}{{ $flags = append $flags "--fence" }}{{ end }}
+{{- if .Values.fencing.enabled }}
+{{- $flags = append $flags "--fence" }}
 {{- if .Values.fencing.stopped }}{{ $flags = append $flags "--fence-stopped" }}{{ end }}
 {{- if (.Values.repair).enabled }}{{ $flags = append $flags "--repair" }}{{ end }}
+{{- end }}
 {{- toJson $flags }}
 {{- end }}
 
@@ -56,7 +58,6 @@ securityContext:
 image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 command: [/rollcall-agent]
-env: {{ toJson .Values.env }}
 resources: {{ toJson .Values.resources }}
 securityContext:
   allowPrivilegeEscalation: false

@@ -52,6 +52,7 @@ spec:
       containers:
         - name: clean-up
           {{- include "rollcall.container" $ | nindent 10 }}
+          env: {{ toJson $.Values.env }}
           args: {{ prepend $job.kept "--clean-up" | toJson }}
 {{- end }}
 {{- end }}

@@ -1,10 +1,7 @@
 {{- /* `helm upgrade --reuse-values` brings no default for a newer value, so each is read as if it may be missing. */}}
 {{- $repair := .Values.repair | default dict }}
-{{- range $value, $isOn := dict "fencing.unlisted" .Values.fencing.unlisted "fencing.stopped" .Values.fencing.stopped "repair.enabled" $repair.enabled }}
-{{- if and $isOn (not $.Values.fencing.enabled) }}
-{{- fail (printf "%s needs fencing.enabled" $value) }}
-{{- end }}
-{{- end }}
+{{- $identity := .Values.podIdentity | default dict }}
+{{- $tokenFolder := "/var/run/secrets/pods.eks.amazonaws.com/serviceaccount" }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -27,9 +24,12 @@ spec:
     metadata:
       labels:
         {{- include "rollcall.podLabels" . | nindent 8 }}
-      {{- /* The agent reads its pools once, so a new list must roll the pods. */}}
-      {{- $checksum := empty $repair.pools | ternary dict (dict "rollcall/pools-checksum" (toJson $repair.pools | sha256sum)) }}
-      {{- with merge $checksum (.Values.podAnnotations | default dict) }}
+      {{- /* A pod gets its pools and its role when it starts, so a change to either must roll the pods. */}}
+      {{- $checksums := dict }}
+      {{- range $name, $read := dict "pools" $repair.pools "role" .Values.serviceAccount.annotations }}
+      {{- if $read }}{{ $_ := set $checksums (printf "rollcall/%s-checksum" $name) (toJson $read | sha256sum) }}{{ end }}
+      {{- end }}
+      {{- with merge $checksums (.Values.podAnnotations | default dict) }}
       annotations:
         {{- toYaml . | nindent 8 }}
       {{- end }}
@@ -39,9 +39,18 @@ spec:
       {{- with .Values.affinity }}
       affinity: {{ toJson . }}
       {{- end }}
-      {{- if $repair.pools }}
+      {{- if or $repair.pools $identity.enabled }}
       volumes:
+        {{- if $repair.pools }}
         - {name: pools, configMap: {name: {{ printf "%s-pools" (include "rollcall.name" .) | quote }}}}
+        {{- end }}
+        {{- if $identity.enabled }}
+        {{- /* EKS's webhook leaves alone a volume and variables that have its own names. */}}
+        - name: eks-pod-identity-token
+          projected:
+            sources:
+              - serviceAccountToken: {audience: pods.eks.amazonaws.com, expirationSeconds: 86400, path: eks-pod-identity-token}
+        {{- end }}
       {{- end }}
       topologySpreadConstraints:
         {{- /* By default a replica must still start while a zone is down. */}}
@@ -54,6 +63,16 @@ spec:
       containers:
         - name: agent
           {{- include "rollcall.container" . | nindent 10 }}
+          {{- $env := dict }}
+          {{- if $identity.enabled }}
+          {{- $_ := set $env "AWS_CONTAINER_CREDENTIALS_FULL_URI" (printf "http://%s/v1/credentials" (.Values.ipv6 | default false | ternary "[fd00:ec2::23]" "169.254.170.23")) }}
+          {{- $_ = set $env "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE" (print $tokenFolder "/eks-pod-identity-token") }}
+          {{- with $identity.region }}{{ $_ = set $env "AWS_REGION" . }}{{ end }}
+          {{- end }}
+          {{- range .Values.env }}{{ $_ := unset $env .name }}{{ end }}
+          {{- $own := list }}
+          {{- range $name, $value := $env }}{{ $own = append $own (dict "name" $name "value" $value) }}{{ end }}
+          env: {{ concat $own (.Values.env | default list) | default list | toJson }}
           args:
             - {{ printf "--endpoint=%s" .Values.endpoint | quote }}
             - {{ printf "--cluster=%s" .Values.cluster | quote }}
@@ -67,19 +86,26 @@ spec:
             {{- end }}
             {{- if .Values.fencing.enabled }}
             - --max-fencing={{ .Values.fencing.max }}
-            {{- end }}
             {{- if .Values.fencing.unlisted }}
             - --fence-unlisted
+            {{- end }}
             {{- end }}
             {{- /* An observer needs these too, to say what repair would do. */}}
             - --repair-after={{ $repair.after | default "3m" }}
             {{- with $repair.afterFailedCheck }}
             - --repair-after-failed-check={{ . }}
             {{- end }}
-          {{- if $repair.pools }}
+            {{- if $repair.pools }}
             - --repair-pools=/etc/rollcall/pools.json
+            {{- end }}
+          {{- if or $repair.pools $identity.enabled }}
           volumeMounts:
+            {{- if $repair.pools }}
             - {name: pools, mountPath: /etc/rollcall, readOnly: true}
+            {{- end }}
+            {{- if $identity.enabled }}
+            - {name: eks-pod-identity-token, mountPath: {{ $tokenFolder }}, readOnly: true}
+            {{- end }}
           {{- end }}
           ports:
             - {name: metrics, containerPort: 8080}

@@ -14,7 +14,7 @@ metadata:
 
 {{- $rules := list "/nodes list watch" "/persistentvolumes list" "karpenter.sh/nodeclaims list watch" }}
 {{- $rules = concat $rules (list "/pods list" "policy/poddisruptionbudgets list" "apps/statefulsets get") }}
-{{- if (.Values.repair).enabled }}
+{{- if and .Values.fencing.enabled (.Values.repair).enabled }}
 {{- $rules = append $rules "apps/deployments get" }}
 {{- if contains "\"conditions\":[{" (toJson .Values.repair.pools) }}
 {{- $rules = append $rules "/pods/eviction create" }}

@@ -1,4 +1,4 @@
-"""A front for the API server that can turn requests away, or accept a watch and never answer it."""
+"""A front for the API server, or for Rollcall, that can turn requests away, or accept a watch and never answer it."""
 
 import contextlib
 import http.server
@@ -8,15 +8,17 @@ from typing import Any, Self
 
 from .control_plane import Kubernetes
 from .processes import session
+from .rollcall import Rollcall
 
 
 class Gateway(http.server.ThreadingHTTPServer):
     daemon_threads = True
 
-    def __init__(self, kubernetes: Kubernetes) -> None:
+    def __init__(self, upstream: Kubernetes | Rollcall) -> None:
         super().__init__(("127.0.0.1", 0), Forwarder)
-        self.upstream, self.url = kubernetes.url, f"http://127.0.0.1:{self.server_port}"
+        self.upstream, self.url = upstream.url, f"http://127.0.0.1:{self.server_port}"
         self.is_throttling = False
+        self.forbidden_route: str | None = None
         self.node_watches_to_hang = 0
         self.lease_reads = 0
         self.closed = threading.Event()
@@ -40,6 +42,8 @@ class Forwarder(http.server.BaseHTTPRequestHandler):
         if self.server.is_throttling:
             self.begin(429, {"retry-after": "1"})
             self.wfile.write(json.dumps({"status": "Failure", "reason": "TooManyRequests", "code": 429}).encode())
+        elif self.server.forbidden_route == self.path:
+            self.begin(403, {})
         elif self.server.node_watches_to_hang and self.path.startswith("/api/v1/nodes?") and "watch=" in self.path:
             self.server.node_watches_to_hang -= 1
             self.server.closed.wait()

@@ -10,6 +10,7 @@ from .background import Background
 from .control_plane import ATTACHMENTS, LEASES, NODES, PODS, Kubernetes
 from .processes import REGION, until
 
+CLAIMS = "/api/v1/namespaces/default/persistentvolumeclaims"
 DRIVER = "ebs.csi.aws.com"
 serials = itertools.count(1)
 
@@ -50,6 +51,7 @@ class Machines(Background):
         super().__init__(interval=0.3)
         self.kubernetes, self.renew_every = kubernetes, renew_every
         self.renewed_at: dict[str, float] = {}
+        self.starts_pods = False
         self.lock = threading.Lock()
 
     def take_turn(self) -> None:
@@ -60,6 +62,21 @@ class Machines(Background):
             if not attachment["status"]["attached"]:
                 path = f"{ATTACHMENTS}/{attachment['metadata']['name']}/status"
                 self.kubernetes.patch(path, {"status": {"attached": True}})
+        if self.starts_pods:
+            self.start_pods()
+
+    def start_pods(self) -> None:
+        """Reports each pod of a live Node Ready, once its volumes are attached there."""
+        for pod in self.kubernetes.items(f"{PODS}?fieldSelector=status.phase=Pending"):
+            node = pod["spec"].get("nodeName")
+            claims = [it["persistentVolumeClaim"] for it in pod["spec"]["volumes"] if "persistentVolumeClaim" in it]
+            volumes = {
+                (self.kubernetes.get(f"{CLAIMS}/{it['claimName']}")["spec"]["volumeName"], node) for it in claims
+            }
+            if node in self.renewed_at and volumes <= self.attached():
+                ready = {"type": "Ready", "status": "True", "lastTransitionTime": timestamp()}
+                status = {"phase": "Running", "conditions": [*pod["status"].get("conditions", []), ready]}
+                self.kubernetes.patch(f"{PODS}/{pod['metadata']['name']}/status", {"status": status})
 
     def renew(self, name: str) -> None:
         self.kubernetes.patch(f"{LEASES}/{name}", {"spec": {"renewTime": timestamp(precise=True)}})
@@ -115,26 +132,26 @@ class Machines(Background):
         spec = {"nodeName": node, "containers": [{"name": "app", "image": "app"}]} | (spec or {})
         return self.kubernetes.create(PODS, {"metadata": {"name": node} | metadata, "spec": spec})["metadata"]["uid"]
 
-    def run_database(self, node: str, **more: Any) -> Any:
-        """Starts a StatefulSet with a volume on the only Node labelled `runs=NODE`, and returns its pod's UID."""
-        size = {"accessModes": ["ReadWriteOnce"], "storageClassName": ""}
-        volume = size | {"capacity": {"storage": "1Gi"}, "csi": {"driver": DRIVER, "volumeHandle": f"vol-{node}"}}
-        self.kubernetes.create("/api/v1/persistentvolumes", {"metadata": {"name": node}, "spec": volume})
-        claim = size | {"volumeName": node, "resources": {"requests": {"storage": "1Gi"}}}
-        pod: dict[str, Any] = {"nodeSelector": {"runs": node}, "containers": [{"name": "app", "image": "app"}]} | more
+    def run_database(self, node: str, name: str = "", **more: Any) -> Any:
+        """Starts a StatefulSet with a volume on the only Node labelled `runs=NAME`, and returns its pod's UID."""
+        name, size = name or node, {"accessModes": ["ReadWriteOnce"], "storageClassName": ""}
+        volume = size | {"capacity": {"storage": "1Gi"}, "csi": {"driver": DRIVER, "volumeHandle": f"vol-{name}"}}
+        self.kubernetes.create("/api/v1/persistentvolumes", {"metadata": {"name": name}, "spec": volume})
+        claim = size | {"volumeName": name, "resources": {"requests": {"storage": "1Gi"}}}
+        pod: dict[str, Any] = {"nodeSelector": {"runs": name}, "containers": [{"name": "app", "image": "app"}]} | more
         pod["containers"][0]["volumeMounts"] = [{"name": "data", "mountPath": "/data"}]
         spec = {
-            "selector": {"matchLabels": {"app": node}},
-            "template": {"metadata": {"labels": {"app": node}}, "spec": pod},
+            "selector": {"matchLabels": {"app": name}},
+            "template": {"metadata": {"labels": {"app": name}}, "spec": pod},
             "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": claim}],
         }
         sets = "/apis/apps/v1/namespaces/default/statefulsets"
-        self.kubernetes.create(sets, {"metadata": {"name": node}, "spec": spec})
+        self.kubernetes.create(sets, {"metadata": {"name": name}, "spec": spec})
         until(lambda: self.kubernetes.node(node)["status"].get("volumesAttached"))
         # While the kubelet says that a volume is mounted, Kubernetes waits six minutes to detach it.
-        in_use = [f"kubernetes.io/csi/{DRIVER}^vol-{node}"]
+        in_use = [f"kubernetes.io/csi/{DRIVER}^vol-{name}"]
         self.kubernetes.patch(f"{NODES}/{node}/status", {"status": {"volumesInUse": in_use}})
-        return self.pod_uid(f"{node}-0")
+        return self.pod_uid(f"{name}-0")
 
     def pod_uid(self, name: str) -> Any:
         """None once the pod is deleted, or being deleted."""

@@ -1,5 +1,6 @@
 """Starting programs on loopback, with nothing in their environment that could lead to a real account."""
 
+import atexit
 import json
 import os
 import re
@@ -64,6 +65,8 @@ class Process:
             self.child = subprocess.Popen(
                 [str(part) for part in command], env=isolated | (env or {}), stdout=output, stderr=output
             )
+        # An interrupt can come before anything has taken charge of it.
+        atexit.register(self.kill)
 
     def __enter__(self) -> Self:
         return self

@@ -38,13 +38,14 @@ class ScriptedAws(Process):
 
 
 class Rollcall:
-    """It keeps its table and its address when it is killed and started again."""
+    """It keeps its table and its address when it is killed and started again. With no `aws_url` it never sweeps."""
 
     def __init__(self, folder: Path, aws_url: str, *flags: str, region: str = REGION, **settings: str) -> None:
         address = f"127.0.0.1:{free_port()}"
         self.url, self.folder = f"http://{address}", folder
-        self.command = [built("rollcall"), "local", "--aws", "--listen", address, "--data", folder / address, *flags]
-        self.env = aws_environment(aws_url, region) | settings
+        self.command = [built("rollcall"), "local", "--listen", address, "--data", folder / address, *flags]
+        self.command += ["--aws"] if aws_url else []
+        self.env = (aws_environment(aws_url, region) if aws_url else {}) | settings
         self.start()
 
     def __enter__(self) -> Self:
@@ -72,6 +73,9 @@ class Rollcall:
     def answer(self, instance: str) -> Any:
         return session().get(f"{self.url}/v1/instances/{instance}").json()
 
+    def recoveries(self, node: str) -> Any:
+        return session().get(f"{self.url}/v1/recoveries", params={"node": node}).json()["recoveries"]
+
     def send(self, source: str, kind: str, details: Iterable[Any], seconds_ago: float = 0) -> None:
         at = timestamp(seconds_ago)
         envelope = {"source": source, "detail-type": kind, "account": ACCOUNT, "region": REGION}
@@ -86,6 +90,15 @@ class Rollcall:
     def warn(self, instance: str, action: str = "terminate") -> None:
         detail = {"instance-id": instance, "instance-action": action}
         self.send("aws.ec2", "EC2 Spot Instance Interruption Warning", [detail])
+
+
+def command(*arguments: object, **env: object) -> subprocess.CompletedProcess[str]:
+    """Runs `rollcall` with nothing piped to it, and with only this in its environment."""
+    settings = {"AWS_EC2_METADATA_DISABLED": "true", "HOME": "/nonexistent"} | {
+        name: str(it) for name, it in env.items()
+    }
+    words = [str(word) for word in [built("rollcall"), *arguments]]
+    return subprocess.run(words, env=settings, stdin=subprocess.DEVNULL, capture_output=True, text=True)
 
 
 def render(release: str, values: str, namespace: str = "kube-system", pools: Iterable[Any] = ()) -> list[Any]:
