@@ -111,12 +111,17 @@ func undescribed(sent, sample any) (fields []string) {
 	return fields
 }
 
+// Only the agent and the command have a use for these.
+var routesLeftOut = []string{
+	"POST /v1/clusters/{cluster}/recoveries", "POST /v1/clusters/{cluster}/rehearsals", "GET /v1/instances/{id}/console",
+}
+
 func TestClientMatchesTheAPIDescription(t *testing.T) {
 	api := readDescription(t)
 	var described []string
 	for path, operations := range api.Paths {
 		for method, operation := range operations {
-			if route := strings.ToUpper(method) + " " + path; strings.HasPrefix(path, "/v1/") {
+			if route := strings.ToUpper(method) + " " + path; strings.HasPrefix(path, "/v1/") && !slices.Contains(routesLeftOut, route) {
 				described = append(described, route)
 				t.Run(route, func(t *testing.T) { checkRoute(t, api, route, operation) })
 			}

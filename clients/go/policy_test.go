@@ -24,7 +24,7 @@ func allowedBy(t *testing.T, file string) *regexp.Regexp {
 	for _, statement := range policy.Statement {
 		resources = append(resources, statement.Resource...)
 	}
-	pattern := strings.NewReplacer("API_ARN/", "", "CLUSTER_NAME", testbed.Cluster, "*", ".*").Replace(strings.Join(resources, "|"))
+	pattern := strings.NewReplacer("API_ARN/", "", "CLUSTER_NAME", testbed.Cluster, "*", ".*", "?", ".").Replace(strings.Join(resources, "|"))
 	return regexp.MustCompile("^(" + pattern + ")$")
 }
 

@@ -31,6 +31,8 @@ type Status struct {
 	Warnings []string `json:"warnings"`
 	// StaleZones has the zones that sweeps have stopped reading, each with the last time that one did.
 	StaleZones map[string]time.Time `json:"stale_zones"`
+	// Repairs has the budget and any pause of each cluster in RepairClusters.
+	Repairs []RepairStatus `json:"repairs"`
 }
 
 // Arrival says when an event reached the service.

@@ -1,8 +1,3 @@
-// Package autoscaler answers Cluster Autoscaler's HasInstance from a mirror.
-//
-// It does not import Cluster Autoscaler, whose import path and signatures
-// differ between releases. The package example shows the two small types that
-// join an [Adapter] to the release that you build.
 package autoscaler
 
 import (

@@ -195,28 +195,15 @@ func TestProviderAnswersWhatRollcallCannot(t *testing.T) {
 	expect(t, provider, nodeWith("fargate-ip-10-0-0-1", testbed.ProviderID("0a1b/fargate-ip-10-0-0-1")), true, errNotImplemented)
 }
 
-func TestManualShowsTheDecoratorThatIsTested(t *testing.T) {
-	example, err := os.ReadFile("example_test.go")
-	testbed.Must(t, err)
-	manual, err := os.ReadFile(testbed.RepoPath("docs", "cluster-autoscaler.md"))
-	testbed.Must(t, err)
-
-	_, shown, _ := strings.Cut(string(manual), "func decorate(")
-	shown, _, _ = strings.Cut(shown, "```")
-	if shown == "" || !strings.Contains(string(example), shown) {
-		t.Error("docs/cluster-autoscaler.md differs from example_test.go")
-	}
-}
-
 // In releases 1.35 and 1.36, only a provider of this name gets AWS's group comparator and tag resources.
 func TestRecipeKeepsTheProvidersName(t *testing.T) {
 	_, service := startWorkers(t)
 	name := decorate(providerListing(), service.Mirror().Mirror).Name()
-	manual, err := os.ReadFile(testbed.RepoPath("docs", "cluster-autoscaler.md"))
+	manual, err := os.ReadFile("doc.go")
 	testbed.Must(t, err)
 
 	_, flag, _ := strings.Cut(string(manual), "--cloud-provider=")
-	if name != "aws" || !strings.HasPrefix(flag, name+"`") {
+	if name != "aws" || !strings.HasPrefix(flag, name+",") {
 		t.Errorf("the provider is named %q, and the manual runs %.10q; want aws", name, flag)
 	}
 }

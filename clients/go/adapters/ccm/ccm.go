@@ -1,4 +1,3 @@
-// Package ccm answers the cloud controller manager's questions from a mirror.
 package ccm
 
 import (

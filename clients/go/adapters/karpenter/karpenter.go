@@ -1,4 +1,3 @@
-// Package karpenter keeps Karpenter's instance cache from hiding a dead instance.
 package karpenter
 
 import (

@@ -57,7 +57,7 @@ func StartProcess(tb testing.TB, program string, env []string, args ...string) *
 	p.command.Env = append([]string{"HOME=" + tb.TempDir()}, env...)
 	p.command.Stdout, p.command.Stderr = &p.output, &p.output
 	if err := p.command.Start(); err != nil {
-		tb.Fatalf("%v (docs/go-client.md lists what the tests need)", err)
+		tb.Fatalf("%v (CONTRIBUTING.md lists what the tests need)", err)
 	}
 	go func() {
 		defer close(p.exited)
