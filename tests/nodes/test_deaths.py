@@ -6,10 +6,13 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness.control_plane import ATTACHMENTS, NODES, PODS
+from harness.control_plane import ATTACHMENTS, EVENTS, LEASES, NODES, PODS
 from harness.machines import Machines, new_instance, provider_id, timestamp
+from harness.manual import blocks, follow
 from harness.processes import until
+from harness.rollcall import command
 from real import images
+from real.cluster import NAMESPACE
 from real.database import SPARE, Database
 
 REPAIR_AFTER = 120
@@ -106,6 +109,17 @@ def hung_kubelet_with_a_failed_check(cluster, machine, database):
     cluster.account.describe(machine, failed_checks=["instance"])
     database.await_writes()
     assert_repaired(cluster, machine, database)
+
+
+@scenario()
+def drilled_as_the_manual_says(cluster, machine, database):
+    (drill,) = blocks("docs/repair.md", "A live drill")
+    access = {"KUBECONFIG": cluster.kubernetes.kubeconfig, "ROLLCALL_ENDPOINT": cluster.account.url}
+    done = follow(drill, machine.disk, node=machine.name, **access)
+    assert done.returncode == 0, done.stderr
+    assert "rollcall/repair=now" in done.stdout
+    until(lambda: SPARE in database.writers())
+    database.assert_moved_once()
 
 
 @scenario()
@@ -302,3 +316,32 @@ def outcomes(cluster):
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_there_is_one_writer_at_a_time(outcomes, name):
     outcomes[name].result()
+
+
+@pytest.mark.usefixtures("outcomes")
+def test_a_record_outlives_the_node_its_events_and_the_agents_and_has_the_pods_own_downtime(cluster):
+    kubernetes, machine = cluster.kubernetes, cluster.add("recorded", group="workers")
+    database = Database(cluster, machine)
+    cluster.account.describe(machine, console="Out of memory: Killed process 7 (java)")
+    cluster.account.sweep()
+    # The last heartbeat is all that dates a hang, so a later one is overstated by the time since.
+    heartbeat = kubernetes.get(f"{LEASES}/recorded")
+    until(lambda: kubernetes.get(f"{LEASES}/recorded") != heartbeat, pause=0.05)
+    machine.freeze()
+    last_write = database.file.stat().st_mtime
+    until(lambda: cluster.readiness("recorded") == "Unknown")
+    kubernetes.patch(f"{NODES}/recorded", {"metadata": {"annotations": {"rollcall/repair": "now"}}})
+    until(lambda: SPARE in database.writers(), seconds=300, pause=0.05)
+    gap = database.file.stat().st_mtime - last_write
+    until(lambda: is_gone(cluster, machine) and cluster.account.recoveries("recorded")[0]["ended_at"])
+
+    cluster.helm("uninstall", "rollcall", "--no-hooks")
+    kubernetes.delete(f"/api/v1/namespaces/{NAMESPACE}/pods")
+    kubernetes.delete(EVENTS)
+    why = command("why", "recorded", "--json", ROLLCALL_ENDPOINT=cluster.account.url)
+    (record,) = json.loads(why.stdout)["recoveries"]
+    (pod,) = record["pods"]
+    print(f"recorded: {pod['down_seconds']} s of downtime on record, and {gap:.1f} s between its writes")
+    assert {"last_heartbeat", "asked_now", "repaired", "gone", "freed"} <= {step["step"] for step in record["steps"]}
+    assert (record["stage"], record["finding"]) == ("recovered", "out of memory: killed java")
+    assert (pod["name"], pod["down_seconds"]) == ("recorded-0", pytest.approx(gap, abs=3))

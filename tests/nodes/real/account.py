@@ -18,7 +18,7 @@ class Account(Rollcall):
     def __init__(self, folder: Path) -> None:
         self.aws, self.folder, self.url = ScriptedAws(folder), folder, f"http://{GATEWAY}:7070"
         self.command = [built("rollcall"), "local", "--aws", "--listen", f"{GATEWAY}:7070", "--data", folder / "table"]
-        self.env = aws_environment(self.aws.url) | {"REPAIR_CLUSTERS": CLUSTER, "REPAIRS_PER_HOUR": "10"}
+        self.env = aws_environment(self.aws.url) | {"REPAIR_CLUSTERS": CLUSTER, "REPAIRS_PER_HOUR": "20"}
         self.machines: dict[str, tuple[Machine, dict[str, Any]]] = {}
         self.terminated: set[str] = set()
         self.closed = threading.Event()

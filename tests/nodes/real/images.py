@@ -11,7 +11,8 @@ from pathlib import Path
 TOOLS = Path(os.environ["ROLLCALL_TOOLS"])
 LAST_RELEASE = Path(os.environ["ROLLCALL_LAST"])
 ROLLCALL = Path(os.environ["ROLLCALL_IMAGE"])
-BUSYBOX = "busybox:test"
+# The name that the manual's drill uses. Nothing pulls it.
+BUSYBOX = "public.ecr.aws/docker/library/busybox:stable"
 
 
 def archive(files: dict[str, bytes]) -> bytes:

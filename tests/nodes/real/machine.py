@@ -100,8 +100,13 @@ class Machine:
         self.send(signal.SIGCONT, None)
 
     def send(self, number: int, only: str | None) -> None:
+        for pid in self.processes(only):
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, number)
+
+    def processes(self, named: str | None) -> Iterator[int]:
         # Not the first process, whose parent would stop with it.
         for pid in descendants(next(descendants(self.process.child.pid))):
             with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-                if only in (None, Path(f"/proc/{pid}/comm").read_text().strip()):
-                    os.kill(pid, number)
+                if named in (None, Path(f"/proc/{pid}/comm").read_text().strip()):
+                    yield pid
