@@ -1,4 +1,4 @@
-"""300 Nodes die at once, and their volumes do not detach: how long until the last pod is freed."""
+"""300 Nodes die at once, and their volumes do not detach: how long until the last pod is freed, and the records."""
 
 import tempfile
 import time
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness.control_plane import ATTACHMENTS, PODS, control_plane
 from harness.machines import DRIVER, Machines, new_instance, provider_id
-from harness.processes import until
+from harness.processes import session, until
 from harness.rollcall import Release, Rollcall, ScriptedAws
 from targets import judge
 
@@ -43,10 +43,13 @@ def main(folder: Path) -> None:
         rollcall.announce("terminated", *instances)
         until(lambda: not kubernetes.items(f"{PODS}?limit=1"), seconds=3600, pause=0.5)
         seconds, stuck = time.monotonic() - began, len(kubernetes.items(ATTACHMENTS))
+        listing = f"{rollcall.url}/v1/recoveries?limit=1000"
+        until(lambda: len(session().get(listing).json()["recoveries"]) >= NODES, pause=2)
+        recorded = sorted(record["node"] for record in session().get(listing).json()["recoveries"])
     print(
         f"{NODES} Nodes die at once: the last pod is freed after {seconds:.0f} s, with {stuck} volumes still attached"
     )
-    judge({f"under {TARGET_SECONDS} s": seconds < TARGET_SECONDS})
+    judge({f"under {TARGET_SECONDS} s": seconds < TARGET_SECONDS, "one record for each": recorded == instances})
 
 
 if __name__ == "__main__":

@@ -1,13 +1,14 @@
-"""The agent's memory and CPU with 500 and 5,000 Nodes of real size, each with 20 pods, while kubelets report."""
+"""The agent's memory and CPU with 500 and 5,000 Nodes of real size, each with 20 pods, and a rehearsal of them."""
 
+import json
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from harness.control_plane import NODES, control_plane
+from harness.control_plane import NODES, Kubernetes, control_plane
 from harness.machines import Machines, new_instance, provider_id, timestamp
-from harness.rollcall import CLUSTER, Release, Rollcall, ScriptedAws
+from harness.rollcall import CLUSTER, Release, Rollcall, ScriptedAws, command
 from targets import judge
 
 SECONDS = 60
@@ -29,9 +30,19 @@ POOLS = [
 LABELS = {f"example.com/label-{n}": f"value-{n}" for n in range(30)}
 
 
-def measure(folder: Path, sizes: list[int]) -> list[tuple[float, float]]:
-    """The peak megabytes and the percentage of a core, at each size."""
-    costs: list[tuple[float, float]] = []
+def rehearse(kubernetes: Kubernetes, rollcall: Rollcall, size: int) -> float:
+    began, env = time.monotonic(), {"ROLLCALL_ENDPOINT": rollcall.url, "KUBECONFIG": kubernetes.kubeconfig}
+    done = command("rehearse", "--cluster", CLUSTER, "--json", **env)
+    seconds = time.monotonic() - began
+    assert done.stdout, done.stderr
+    assert [(it["action"], it["refused"]) for it in json.loads(done.stdout)["nodes"]] == [("terminate", None)] * size
+    print(f"A rehearsal of {size} Nodes: {seconds:.1f} s")
+    return seconds
+
+
+def measure(folder: Path, sizes: list[int]) -> list[tuple[float, float, float]]:
+    """The peak megabytes, the percentage of a core and a rehearsal's seconds, at each size."""
+    costs: list[tuple[float, float, float]] = []
     instances: list[str] = []
     with (
         control_plane(folder, controllers=False) as kubernetes,
@@ -53,7 +64,7 @@ def measure(folder: Path, sizes: list[int]) -> list[tuple[float, float]]:
         for size in sizes:
             added = [new_instance() for _ in range(size - len(instances))]
             instances += added
-            aws.put(*added)
+            aws.put(*added, group="workers", launched_at=timestamp(3600))
             rollcall.sweep()
             list(pool.map(join, added))
             with release.start() as agent:
@@ -64,18 +75,21 @@ def measure(folder: Path, sizes: list[int]) -> list[tuple[float, float]]:
                     ready = {"type": "Ready", "status": "True", "lastHeartbeatTime": timestamp()}
                     kubernetes.patch(f"{NODES}/{instance}/status", {"status": {"conditions": [ready]}})
                     time.sleep(max(0, began + SECONDS * n / reports - time.monotonic()))
-                costs.append((agent.peak_megabytes(), 100 * (agent.cpu_seconds() - used) / (time.monotonic() - began)))
-            print(f"The agent with {size} Nodes: {costs[-1][0]:.0f} MB at peak, {costs[-1][1]:.2f}% of a core")
+                memory, cpu = agent.peak_megabytes(), 100 * (agent.cpu_seconds() - used) / (time.monotonic() - began)
+            print(f"The agent with {size} Nodes: {memory:.0f} MB at peak, {cpu:.2f}% of a core")
+            rollcall.sweep()
+            costs.append((memory, cpu, rehearse(kubernetes, rollcall, size)))
     return costs
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        (small_memory, small_cpu), (memory, cpu) = measure(Path(scratch), [500, 5000])
+        (small_memory, small_cpu, _), (memory, cpu, rehearsal) = measure(Path(scratch), [500, 5000])
     ratios = memory / small_memory, cpu / small_cpu
     judge(
         {
             "under 45 MB and 1.5% of a core": memory < 45 and cpu < 1.5,
             f"at most 11 times the cost of 500 ({ratios[0]:.1f}, {ratios[1]:.1f})": max(ratios) <= 11,
+            "a rehearsal in under 30 s": rehearsal < 30,
         }
     )

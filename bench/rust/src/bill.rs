@@ -19,9 +19,9 @@ const INVOCATION: f64 = 0.20 / MILLION;
 const GB_SECOND: f64 = 0.000_016_666_7;
 const LOGGED_AND_KEPT_GB: f64 = 0.50 + 0.03;
 const TRANSFERRED_GB: f64 = 0.09;
-/// A metric is charged for the hours in which it has data. Three causes of loss are taken to occur in each.
-const METRICS: f64 = 15.0 + 3.0;
-const METRICS_ALARMS_AND_DASHBOARD: f64 = METRICS * 0.30 + 7.0 * 0.10 + 3.0;
+/// If it has data in every hour.
+const SERIES: f64 = 0.30;
+const ALARMS: f64 = 7.0 * 0.10;
 
 /// Lambda gives a function one core at this much memory, and less in proportion.
 const GB_PER_CORE: f64 = 1769.0 / 1024.0;
@@ -34,6 +34,8 @@ const INGEST_GB_SECONDS: f64 = 0.060 * 0.25;
 const RECONCILE_GB_SECONDS: f64 = 2.0 * RECONCILE_GB;
 const RECONCILE_GB_SECONDS_PER_INSTANCE: f64 = 0.0028 * RECONCILE_GB;
 const STORED_GB: f64 = 0.1;
+/// The share of replaced instances that nobody drained, and that therefore have a recovery.
+const UNPLANNED: f64 = 0.1;
 /// Five pollers, each with a 20-second long poll.
 const IDLE_RECEIVES_AN_HOUR: f64 = 5.0 * 180.0;
 const HEADER_BYTES: f64 = 300.0;
@@ -53,32 +55,47 @@ pub fn print(hour: &Hour, sweep_cpu: f64, budget: f64) {
         ("the other", hour.agents[1]),
         ("its notes", hour.notes[1]),
         ("one relist", hour.relist),
+        ("one record", hour.record),
     ];
     for (name, usage) in parts.into_iter().chain([("polls at 5 s", hour.polls[&5]), ("polls at 1 s", hour.polls[&1])]) {
         println!("    {name:14} {:6} {:8} {:8}", usage.invocations, usage.read_units, usage.write_units);
     }
 
+    println!("  Series with data: {:?}, charged as {}", hour.series, series(hour));
     println!("  Dollars a month, modelled, if each cluster has two agents, a mirror at 5 s, or a mirror at 1 s");
-    let bills = [hour.agents, [hour.polls[&5], hour.relist], [hour.polls[&1], hour.relist]]
-        .map(|it| lines(hour, sweep_cpu, it));
+    let records = hour.record.times(UNPLANNED * count(hour.fleet.replaced_a_day()) / 24.0 / count(clusters));
+    let mut agents = hour.agents;
+    agents[0] += records;
+    let bills =
+        [agents, [hour.polls[&5], hour.relist], [hour.polls[&1], hour.relist]].map(|it| lines(hour, sweep_cpu, it));
     for (row, (service, agents)) in bills[0].iter().enumerate() {
         println!("    {service:20} {agents:7.2} {:7.2} {:7.2}", bills[1][row].1, bills[2][row].1);
     }
     let [agents, slow, fast] = bills.map(|lines| lines.iter().map(|(_, dollars)| dollars).sum::<f64>());
     println!("    {:20} {agents:7.2} {slow:7.2} {fast:7.2}", "Total");
     let total = |followers| lines(hour, sweep_cpu, followers).iter().map(|(_, dollars)| dollars).sum::<f64>();
-    let notes = total(hour.notes) - total([Usage::default(); 2]);
+    let [notes, records] = [hour.notes, [records, Usage::default()]].map(|it| total(it) - total(Default::default()));
     let more_reads = hour.reconcile.invocations * hour.sweep_without_memory.read_units - hour.reconcile.read_units;
     println!("  With agents, if every sweep reads every record: {:.2}", agents + HOURS * more_reads * READ_UNIT);
     verdict(format!("notes add under $1 ({notes:.2})"), notes < 1.0);
+    verdict(format!("records add under $1 ({records:.2})"), records < 1.0);
     verdict(format!("under ${budget} with agents"), agents < budget);
     verdict(format!("under ${budget} with mirrors at 5 s"), slow < budget);
 }
 
+fn count(number: usize) -> f64 {
+    f64::from(u32::try_from(number).unwrap())
+}
+
+/// Those that were metered, but real hours are less tidy. So each also has drift, and up to three causes of loss.
+fn series(hour: &Hour) -> f64 {
+    let others = hour.series.iter().filter(|name| !name.starts_with("Losses") && *name != "Drift").count();
+    count(others + 1) + (count(hour.fleet.replaced_a_day()) / 24.0).min(3.0)
+}
+
 /// `followers` is what follows each cluster.
 fn lines(hour: &Hour, sweep_cpu: f64, followers: [Usage; 2]) -> [(&'static str, f64); 8] {
-    let [clusters, instances] = [hour.fleet.clusters, hour.fleet.nodes() + hour.fleet.untagged]
-        .map(|count| f64::from(u32::try_from(count).unwrap()));
+    let [clusters, instances] = [hour.fleet.clusters, hour.fleet.nodes() + hour.fleet.untagged].map(count);
     let api = |of: fn(Usage) -> f64| HOURS * (clusters * followers.map(of).iter().sum::<f64>() + of(hour.marks));
     let all = |of: fn(Usage) -> f64| api(of) + HOURS * (of(hour.ingest) + of(hour.reconcile));
     let [requests, events, ticks] =
@@ -96,7 +113,7 @@ fn lines(hour: &Hour, sweep_cpu: f64, followers: [Usage; 2]) -> [(&'static str, 
         ("DynamoDB writes", all(|usage| usage.write_units) * WRITE_UNIT),
         ("DynamoDB storage", STORED_GB * STORED_AND_BACKED_UP_GB),
         ("SQS", (3.0 * events + HOURS * IDLE_RECEIVES_AN_HOUR) * SQS_REQUEST),
-        ("CloudWatch", METRICS_ALARMS_AND_DASHBOARD + logged_bytes / GIGABYTE * LOGGED_AND_KEPT_GB),
+        ("CloudWatch", series(hour) * SERIES + ALARMS + logged_bytes / GIGABYTE * LOGGED_AND_KEPT_GB),
         ("Data transfer", (api(|usage| usage.reply_bytes) + requests * HEADER_BYTES) / GIGABYTE * TRANSFERRED_GB),
     ]
 }

@@ -1,6 +1,6 @@
 //! One hour in the life of an account, with every request to AWS and to the table counted.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rollcall_core::{Span, schedule::Trigger};
 use rollcall_testkit::{
@@ -28,7 +28,7 @@ impl Fleet {
         self.clusters * self.nodes_per_cluster
     }
 
-    fn replaced_a_day(self) -> usize {
+    pub fn replaced_a_day(self) -> usize {
         self.nodes() / 5
     }
 }
@@ -48,6 +48,10 @@ pub struct Hour {
     pub agents: [Usage; 2],
     /// The part of that which is notes.
     pub notes: [Usage; 2],
+    /// What both replicas send to record one recovery.
+    pub record: Usage,
+    /// The CloudWatch series that had data.
+    pub series: BTreeSet<String>,
     /// One sweep that reads every record, as each does in a new process or while an instance is missing.
     pub sweep_without_memory: Usage,
 }
@@ -95,7 +99,7 @@ async fn replace(world: &World, hour: &mut Hour, step: usize, old: usize, new: u
         }
         1 => events::state(&id(new), "running", now),
         2 => events::launched(&id(new), EC2, GROUP, now),
-        3 => return hour.marks.charge(world, &world.mark(old).await),
+        3 => return drop(hour.marks.charge(world, &world.mark(old).await)),
         4 => events::terminate_hook(&id(old), EC2, now),
         5 => events::state(&id(old), "shutting-down", now),
         6 => {
@@ -107,7 +111,27 @@ async fn replace(world: &World, hour: &mut Hour, step: usize, old: usize, new: u
     };
     // Real causes run to a few hundred characters, and histories are billed by size.
     event["detail"]["Cause"] = "x".repeat(350).into();
-    hour.ingest.charge(world, &world.send(&event).await);
+    hour.series.extend(hour.ingest.charge(world, &world.send(&event).await));
+}
+
+/// Instance `n` is taken by a Spot interruption, with its pods still on it.
+async fn meter_recovery(world: &World, agents: &mut [Agent<'_>; 2], n: usize) -> Usage {
+    world.send(&events::warning(&id(n), "EC2 Spot Instance Interruption Warning", world.now())).await;
+    world.announce(n, "terminated").await;
+    Usage::default().charge(world, &Value::Null);
+    agents.iter_mut().for_each(|agent| agent.run_pods(n));
+    for _ in 0..300 {
+        for agent in &mut *agents {
+            agent.tick().await;
+        }
+        world.advance(Span::seconds(1));
+    }
+    let (_, listed) = world.get(&format!("/v1/recoveries?instance={}", id(n))).await;
+    let recovery = &listed["recoveries"][0];
+    assert!(recovery["stage"] == "recovered" && recovery["pods"][19]["ready_at"].is_string(), "{listed}");
+    let mut usage = agents[0].records;
+    usage += agents[1].records;
+    usage
 }
 
 /// The second of the hour at which a step is due, given how many there are.
@@ -155,7 +179,7 @@ pub async fn meter(fleet: Fleet) -> Hour {
             world.account().subnets[0].available_ips = i32::try_from(second).ok();
             let reconciled = world.reconcile(Trigger { tick: true, force: false }).await;
             assert!(reconciled.report.complete, "{reconciled:?}");
-            hour.reconcile.charge(&world, &json!(reconciled));
+            hour.series.extend(hour.reconcile.charge(&world, &json!(reconciled)));
             for _ in 0..clusters {
                 assert_eq!(world.post("/v1/subnets/select", &json!({"terms": [{"tags": {"n": "1"}}]})).await.0, 200);
             }
@@ -173,6 +197,8 @@ pub async fn meter(fleet: Fleet) -> Hour {
     (hour.agents, hour.notes) = (agents.each_ref().map(|it| it.usage), agents.each_ref().map(|it| it.notes));
     hour.aws_calls = world.account().calls.clone();
     hour.sweep_without_memory.charge(&world, &json!(world.sweep().await));
+    let survivor = (oldest + fleet.nodes() / 2).next_multiple_of(clusters);
+    hour.record = meter_recovery(&world, &mut agents, survivor).await;
     hour
 }
 

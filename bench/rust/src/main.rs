@@ -6,6 +6,7 @@ mod dense;
 mod functions;
 mod hour;
 mod losses;
+mod recoveries;
 mod stacks;
 mod usage;
 
@@ -36,6 +37,7 @@ enum Benchmark {
     Sweeps,
     Dense,
     Losses,
+    Recoveries,
     Stacks,
     Hour,
 }
@@ -62,6 +64,7 @@ async fn main() {
             Benchmark::Dense => dense::sweep(&arguments).await,
             Benchmark::Stacks => stacks::time(&arguments).await,
             Benchmark::Losses => losses::time(&arguments).await,
+            Benchmark::Recoveries => recoveries::time(&arguments).await,
             Benchmark::Hour => {
                 let meter = |clusters, nodes_per_cluster, untagged| {
                     hour::meter(hour::Fleet { clusters, nodes_per_cluster, untagged })
@@ -72,7 +75,7 @@ async fn main() {
                     Some(seconds) => seconds / 10_000.0,
                     None => functions::sweep(&arguments, 10_000).await.cpu_per_instance,
                 };
-                bill::print(&alone, sweep_cpu, 15.0);
+                bill::print(&alone, sweep_cpu, 6.0);
                 bill::print(&shared, sweep_cpu, 60.0);
                 bill::print(&meter(20, 500, 10_000).await, sweep_cpu, 60.0);
             }
