@@ -43,7 +43,7 @@ def main(folder: Path) -> None:
         rollcall.announce("terminated", *instances)
         until(lambda: not kubernetes.items(f"{PODS}?limit=1"), seconds=3600, pause=0.5)
         seconds, stuck = time.monotonic() - began, len(kubernetes.items(ATTACHMENTS))
-        listing = f"{rollcall.url}/v1/recoveries?limit=1000"
+        listing = f"{rollcall.url}/v1/recoveries?brief=true"
         until(lambda: len(session().get(listing).json()["recoveries"]) >= NODES, pause=2)
         recorded = sorted(record["node"] for record in session().get(listing).json()["recoveries"])
     print(

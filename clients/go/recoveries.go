@@ -32,6 +32,13 @@ type Recovery struct {
 	Pods        []RecoveryPod `json:"pods"`
 	PodsOmitted int           `json:"pods_omitted"`
 	Volumes     []string      `json:"volumes"`
+	// Totals counts the pods, in a brief listing too.
+	Totals struct {
+		Pods        int       `json:"pods"`
+		Ready       int       `json:"ready"`
+		DownSeconds *int      `json:"down_seconds"`
+		DownSince   time.Time `json:"down_since,omitzero"`
+	} `json:"totals"`
 }
 
 // RecoveryPod is a pod that was on the Node.
@@ -55,6 +62,8 @@ type RecoveryFilter struct {
 	// Since leaves out those that ended earlier.
 	Since    time.Time
 	OpenOnly bool
+	// Brief leaves Steps, Pods and Volumes empty, which is much faster.
+	Brief    bool
 	PageSize int
 }
 
@@ -77,6 +86,7 @@ func (c *Client) Recoveries(ctx context.Context, filter RecoveryFilter, cursor s
 	set("instance", filter.Instance, filter.Instance != "")
 	set("since", filter.Since.UTC().Format(time.RFC3339Nano), !filter.Since.IsZero())
 	set("open", "true", filter.OpenOnly)
+	set("brief", "true", filter.Brief)
 	set("limit", strconv.Itoa(filter.PageSize), filter.PageSize > 0)
 	set("cursor", cursor, cursor != "")
 	return do(ctx, c, call{method: http.MethodGet, path: "/v1/recoveries", query: query},

@@ -34,7 +34,8 @@ func routes(ctx context.Context, c *rollcall.Client) map[string]func() (any, err
 		"POST /v1/clusters/{cluster}/pause": func() (any, error) { return c.Pause(ctx, testbed.Cluster, time.Hour, "test") },
 		"GET /v1/recoveries": func() (any, error) {
 			return c.Recoveries(ctx, rollcall.RecoveryFilter{
-				Cluster: testbed.Cluster, Node: "node-1", Instance: someID, Since: time.Now(), OpenOnly: true, PageSize: 10,
+				Cluster: testbed.Cluster, Node: "node-1", Instance: someID, Since: time.Now(), OpenOnly: true,
+				Brief: true, PageSize: 10,
 			}, "cursor")
 		},
 		"GET /v1/changes": func() (any, error) {

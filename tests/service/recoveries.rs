@@ -102,7 +102,9 @@ async fn one_cluster_neither_writes_nor_adopts_anothers() {
     let world = World::swept(1).await;
     let mut forged = [recovered(0, world.now()), recovered(9, world.now())];
     record(&world, &[silent(0, world.now()), silent(9, world.now())]).await;
-    forged.iter_mut().for_each(|it| it["cluster"] = "prod".into());
+    for account in &mut forged {
+        account["cluster"] = "prod".into();
+    }
 
     let route = "/v1/clusters/staging/recoveries";
     assert_eq!(
@@ -164,7 +166,10 @@ async fn three_hundred_deaths_give_three_hundred_records_and_two_messages() {
     for batch in accounts.chunks(10) {
         join_all([(); 2].map(|()| record(&world, batch))).await;
     }
-    assert_eq!(listed(&world, "").await.as_array().unwrap().len(), 300);
+    let (whole, brief) = (listed(&world, "").await, listed(&world, "brief=true").await);
+    assert_eq!((each(&whole, "node"), brief.as_array().unwrap().len()), (each(&brief, "node"), 300));
+    assert_eq!((&whole[0]["totals"], &brief[0]["pods"]), (&brief[0]["totals"], &json!([])));
+    assert_eq!(brief[0]["totals"]["ready"], 1);
     let heard = world.audience.take();
     assert_eq!((heard.events.len(), heard.messages.len()), (300, 1));
 

@@ -63,7 +63,7 @@ async fn no_racing_repair_writes_over_a_pause_and_resuming_keeps_the_budget() {
 }
 
 async fn rehearse(world: &World, cluster: &str, repairs: impl Iterator<Item = Value>) -> (u16, Value) {
-    world.post(&format!("/v1/clusters/{cluster}/rehearsals"), &json!({"repairs": Vec::from_iter(repairs)})).await
+    world.post(&format!("/v1/clusters/{cluster}/rehearsals"), &json!({"repairs": repairs.collect::<Value>()})).await
 }
 
 #[tokio::test]

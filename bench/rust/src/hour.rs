@@ -119,7 +119,9 @@ async fn meter_recovery(world: &World, agents: &mut [Agent<'_>; 2], n: usize) ->
     world.send(&events::warning(&id(n), "EC2 Spot Instance Interruption Warning", world.now())).await;
     world.announce(n, "terminated").await;
     Usage::default().charge(world, &Value::Null);
-    agents.iter_mut().for_each(|agent| agent.run_pods(n));
+    for agent in &mut *agents {
+        agent.run_pods(n);
+    }
     for _ in 0..300 {
         for agent in &mut *agents {
             agent.tick().await;

@@ -24,14 +24,14 @@ fn recovery(world: &World, n: usize) -> Value {
     });
     json!({"node": format!("ip-10-1-{}-{}.ec2.internal", n >> 8, n & 255), "instance": id(n), "began_at": began,
         "as_of": ended, "ended_at": ended, "stage": "recovered", "needs_attention": false, "steps": steps,
-        "pods": Vec::from_iter(pods), "pods_omitted": 0, "volumes": [format!("pvc-{n:036}")]})
+        "pods": pods.collect::<Value>(), "pods_omitted": 0, "volumes": [format!("pvc-{n:036}")]})
 }
 
 pub async fn time(arguments: &Arguments) {
     let world = World::swept(RECOVERIES).await;
     let since = (world.now() - Span::hours(1)).to_string();
     for first in (0..RECOVERIES).step_by(MAX_RECOVERIES) {
-        let recoveries = Vec::from_iter((first..first + MAX_RECOVERIES).map(|n| recovery(&world, n)));
+        let recoveries: Value = (first..first + MAX_RECOVERIES).map(|n| recovery(&world, n)).collect();
         assert_eq!(world.post("/v1/clusters/prod/recoveries", &json!({"recoveries": recoveries})).await.0, 200);
         world.advance(Span::minutes(5));
     }

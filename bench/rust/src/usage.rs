@@ -41,7 +41,7 @@ impl Usage {
 
 fn series(line: &Value) -> String {
     let parts = [&line["_aws"]["CloudWatchMetrics"][0]["Metrics"][0]["Name"], &line["Outcome"], &line["Cause"]];
-    Vec::from_iter(parts.into_iter().filter_map(Value::as_str)).join("/")
+    parts.into_iter().filter_map(Value::as_str).collect::<Vec<_>>().join("/")
 }
 
 impl AddAssign for Usage {

@@ -63,6 +63,24 @@ pub struct Chronicle {
     /// How many more pods there were than a record holds.
     pub pods_omitted: usize,
     pub volumes: Vec<String>,
+    /// The stack works them out.
+    #[serde(default)]
+    #[schema(required)]
+    pub totals: Totals,
+}
+
+/// What a brief listing says of the pods.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[schema(as = RecoveryTotals)]
+pub struct Totals {
+    pub pods: usize,
+    pub ready: usize,
+    /// The longest downtime that has ended.
+    #[schema(required)]
+    pub down_seconds: Option<u32>,
+    /// When the earliest that has not ended began.
+    #[schema(required)]
+    pub down_since: Option<Time>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -143,7 +161,14 @@ impl Chronicle {
             pods: Vec::new(),
             pods_omitted: 0,
             volumes: Vec::new(),
+            totals: Totals::default(),
         }
+    }
+
+    /// Without its steps, pods and volumes.
+    #[must_use]
+    pub fn brief(self) -> Self {
+        Self { steps: Vec::new(), pods: Vec::new(), volumes: Vec::new(), ..self }
     }
 
     pub fn time_of(&self, step: &str) -> Option<Time> {
@@ -185,6 +210,12 @@ impl Chronicle {
         self.ended_at = self.ended_at.and(self.ended_at.max(last_ready));
         self.tidy();
         self.pods_omitted = pod_count.saturating_sub(self.pods.len());
+        self.totals = Totals {
+            pods: self.pods.len(),
+            ready: self.pods.iter().filter(|pod| pod.ready_at.is_some()).count(),
+            down_seconds: self.longest_downtime().map(Span::in_seconds),
+            down_since: self.pods.iter().filter(|pod| pod.is_awaited()).filter_map(|pod| pod.down_at).min(),
+        };
     }
 
     fn pod_count(&self) -> usize {

@@ -133,7 +133,7 @@ impl Chronicler {
         match recovery {
             Recovery::Clearing(..) => {}
             Recovery::Freed(..) | Recovery::Recovered(_) | Recovery::Parked(_) => {
-                _ = self.settled_at.get_or_insert(now)
+                self.settled_at.get_or_insert(now);
             }
             _ if node.is_deleted => self.lose_node(now),
             _ if is_well && self.settled_at.is_none() => {

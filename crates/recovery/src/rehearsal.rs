@@ -178,7 +178,9 @@ impl<'a> Rehearsal<'a> {
             Objection::NeverReady => nodes.for_each(|node| node.has_been_ready = true),
             Objection::LocalData(_) => {
                 nodes.for_each(|node| node.imprint.holds_data = None);
-                pods.iter_mut().for_each(|pod| pod.host_path = None);
+                for pod in &mut *pods {
+                    pod.host_path = None;
+                }
                 (*local_volume, self.evidence.local_volume) = (None, None);
             }
             Objection::WorkloadBusy(_) | Objection::RepeatedHang(_) => self.evidence.earlier = None,

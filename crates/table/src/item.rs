@@ -29,7 +29,7 @@ pub(crate) fn number(value: impl Display) -> AttributeValue {
     AttributeValue::N(value.to_string())
 }
 
-fn json(value: &impl Serialize) -> AttributeValue {
+pub(crate) fn json(value: &impl Serialize) -> AttributeValue {
     AttributeValue::S(serde_json::to_string(value).expect("stored types have only string keys"))
 }
 

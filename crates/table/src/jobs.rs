@@ -49,25 +49,27 @@ impl Table {
 
     /// Saves a job. Returns `false` if somebody else has saved it since it was read.
     pub async fn save_job<S: Serialize>(&self, job: &mut Job<S>) -> Result<bool, TableError> {
+        let is_saved = self.put_after(job.version, Item::new(job_key(job.name), job)).await?;
+        job.version += u64::from(is_saved);
+        Ok(is_saved)
+    }
+
+    /// Writes an item's next version, at half a transaction's price. Returns `false` if somebody else already has.
+    pub(crate) async fn put_after(&self, version: u64, item: Item) -> Result<bool, TableError> {
         // If a reply is lost and the SDK sends the write again, the token lets it know its own.
         let token = number(fastrand::u64(..));
-        let item =
-            Item::new(job_key(job.name), job).with(VERSION, number(job.version + 1)).with("token", token.clone());
         let saved = self
-            .put_request(item)
+            .put_request(item.with(VERSION, number(version + 1)).with("token", token.clone()))
             .condition_expression("NOT attribute_type(#version, :number) OR #version = :version OR #token = :token")
             .expression_attribute_names("#version", VERSION)
             .expression_attribute_names("#token", "token")
-            .expression_attribute_values(":version", number(job.version))
+            .expression_attribute_values(":version", number(version))
             .expression_attribute_values(":number", AttributeValue::S("N".to_owned()))
             .expression_attribute_values(":token", token)
             .send()
             .await;
         match saved {
-            Ok(_) => {
-                job.version += 1;
-                Ok(true)
-            }
+            Ok(_) => Ok(true),
             Err(error) if error.as_service_error().is_some_and(PutItemError::is_conditional_check_failed_exception) => {
                 Ok(false)
             }

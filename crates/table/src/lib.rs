@@ -65,6 +65,7 @@ pub use jobs::Job;
 pub use lane::Audience;
 pub use list::{ListError, Page};
 pub use read::Entries;
+pub use recoveries::RecoveryListing;
 pub use snapshot::SnapshotPointer;
 pub use update::Updated;
 

@@ -3,7 +3,11 @@
 use std::{collections::HashMap, process::ExitCode, time::Duration};
 
 use anyhow::Result;
-use rollcall_core::{Span, api::RecoveriesQuery, chronicle::Chronicle};
+use rollcall_core::{
+    Span,
+    api::RecoveriesQuery,
+    chronicle::{Chronicle, Totals},
+};
 use rollcall_table::Clock;
 use serde::Serialize;
 
@@ -33,7 +37,8 @@ struct Listed {
 pub(super) async fn run(stacks: &Stacks, filters: Recoveries, format: Format) -> Result<ExitCode> {
     let since = filters.since.map(|since| since.time().to_string());
     let (cluster, open) = (filters.cluster, filters.open.then_some(true));
-    let query = RecoveriesQuery { cluster, since, open, ..RecoveriesQuery::default() };
+    let brief = (format == Format::Table).then_some(true);
+    let query = RecoveriesQuery { cluster, since, open, brief, ..RecoveriesQuery::default() };
     let listed = list(stacks, &query).await?;
     let mut table = Table::new(&format!("{} DETAIL", listed.roster.headings(HEADINGS)));
     match format {
@@ -109,16 +114,15 @@ fn cells(recovery: &Located<Chronicle>) -> impl Iterator<Item = Cell> {
     } else {
         DOUBTFUL
     };
-    let ready = it.pods.iter().filter(|pod| pod.ready_at.is_some()).count();
-    let still_down = it.pods.iter().filter(|pod| pod.is_awaited()).filter_map(|pod| pod.down_at).min();
-    let down_for = still_down.map(|at| Clock::system().now().since(at).whole_seconds()).or(it.longest_downtime());
+    let Totals { pods, ready, down_seconds, down_since } = it.totals;
+    let so_far = down_since.map(|at| Clock::system().now().since(at).whole_seconds());
     let own = [
         Cell::new(it.began_at.whole_seconds()),
         Cell::new(&it.cluster),
         Cell::new(&it.node),
         Cell::styled(&it.stage, style),
-        Cell::new(format!("{ready}/{}{}", it.pods.len(), if it.pods_omitted > 0 { "+" } else { "" })),
-        Cell::or_dash(down_for),
+        Cell::new(format!("{ready}/{pods}{}", if it.pods_omitted > 0 { "+" } else { "" })),
+        Cell::or_dash(so_far.or(down_seconds.map(Span::seconds))),
         Cell::or_dash(it.until),
     ];
     own.into_iter().chain(recovery.cells()).chain([Cell::or_dash(it.waiting_for.as_ref().or(it.finding.as_ref()))])

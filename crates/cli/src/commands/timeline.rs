@@ -65,7 +65,9 @@ fn sum_up(recovery: &Chronicle, now: Time) -> Result<()> {
 
     if !pods.is_empty() {
         let mut table = Table::new("POD DOWN_FOR");
-        pods.iter().for_each(|pod| table.row([Cell::new(pod.full_name()), Cell::new(downtime(pod, now))]));
+        for pod in pods {
+            table.row([Cell::new(pod.full_name()), Cell::new(downtime(pod, now))]);
+        }
         output::line("")?;
         table.print()?;
     }

@@ -36,6 +36,8 @@ pub struct RecoveriesQuery {
     pub instance: Option<String>,
     /// A Node's name.
     pub node: Option<String>,
+    /// True leaves `steps`, `pods` and `volumes` empty, which is much faster. `totals` still counts the pods.
+    pub brief: Option<bool>,
     #[param(minimum = 1, maximum = 1000)]
     pub limit: Option<usize>,
     /// The `next` of the page before, asked with the same filters.

@@ -16,7 +16,7 @@ use rollcall_core::{
     cursor::ListCursor,
     entry::is_another_clusters,
 };
-use rollcall_table::TableError;
+use rollcall_table::{RecoveryListing, TableError};
 
 use super::{
     listing::{page_limit, parse_since, refuse_empty},
@@ -48,7 +48,8 @@ pub(super) async fn record(
     // A task of its own, so that a caller hanging up cannot come between a change and its bulletin.
     let task = tokio::spawn(async move {
         let merged = join_all(recoveries.into_iter().map(|account| merge(&service, &cluster, account))).await;
-        service.announce(&Vec::from_iter(merged.iter().flatten().flatten().cloned())).await;
+        let bulletins: Vec<_> = merged.iter().flatten().flatten().cloned().collect();
+        service.announce(&bulletins).await;
         merged.into_iter().collect::<Result<Vec<_>, _>>()
     });
     let recorded = task.await.expect("a merge is never cancelled, and does not panic")?.len();
@@ -68,9 +69,10 @@ async fn merge(service: &Service, cluster: &str, mut account: Chronicle) -> Resu
 /// As many as fit in a reply. The caller asks again from time to time.
 async fn open_in(service: &Service, cluster: &str) -> Result<Vec<Chronicle>, ApiError> {
     let (mut open, mut bytes, mut next) = (Vec::new(), 0, Some(ListCursor::default()));
+    let is_wanted = |it: &Chronicle| it.cluster == cluster;
+    let listing = RecoveryListing { ended_since: None, is_wanted, is_brief: false, limit: MAX_IDS };
     while let Some(cursor) = next.filter(|_| bytes < 2 * MAX_BODY_BYTES) {
-        let (mut page, after) = service.table.recoveries(None, &cursor, MAX_IDS).await?;
-        page.retain(|it| it.cluster == cluster);
+        let (mut page, after) = service.table.recoveries(&listing, &cursor).await?;
         bytes += serde_json::to_vec(&page).map_or(0, |json| json.len());
         open.append(&mut page);
         next = after;
@@ -90,16 +92,20 @@ pub(super) async fn list_recoveries(
     let (limit, oldest) = (page_limit(query.limit)?, now - service.settings.tombstone_ttl);
     let since = query.since.as_deref().map_or(Ok(oldest), |text| parse_since(text, now))?.max(oldest);
     let cursor = query.cursor.as_deref().map(str::parse).transpose()?.unwrap_or_default();
-    let (mut recoveries, next) = match query.instance.as_deref().map(str::parse::<InstanceId>) {
-        Some(Err(error)) => return Err(ApiError::new(Kind::InvalidId, format!("instance: it is {error}"))),
-        Some(Ok(id)) => (service.table.recoveries_of(&id).await?, None),
-        None => service.table.recoveries((query.open != Some(true)).then_some(since), &cursor, limit).await?,
-    };
-    recoveries.retain(|it| {
+    let is_wanted = |it: &Chronicle| {
         query.cluster.as_ref().is_none_or(|cluster| it.cluster == *cluster)
             && query.node.as_ref().is_none_or(|node| it.node.eq_ignore_ascii_case(node))
             && query.open.is_none_or(|open| it.ended_at.is_none() == open)
             && it.ended_at.is_none_or(|at| at >= since)
-    });
+    };
+    let (ended_since, is_brief) = ((query.open != Some(true)).then_some(since), query.brief == Some(true));
+    let (recoveries, next) = match query.instance.as_deref().map(str::parse::<InstanceId>) {
+        Some(Err(error)) => return Err(ApiError::new(Kind::InvalidId, format!("instance: it is {error}"))),
+        Some(Ok(id)) => {
+            let wanted = service.table.recoveries_of(&id).await?.into_iter().filter(is_wanted);
+            (wanted.map(|it| if is_brief { it.brief() } else { it }).collect(), None)
+        }
+        None => service.table.recoveries(&RecoveryListing { ended_since, is_wanted, is_brief, limit }, &cursor).await?,
+    };
     Ok(Json(RecoveriesReply { recoveries, next: next.map(|cursor| cursor.to_string()) }))
 }

@@ -40,7 +40,7 @@ enum Watch {
 }
 
 enum Delayed {
-    Request(Ticket, KubernetesRequest),
+    Request(Ticket, Box<KubernetesRequest>),
     Reply(Ticket, Result<Reply, Failure>),
 }
 
@@ -104,7 +104,7 @@ impl Cluster {
         );
         for delayed in old.delayed.into_values() {
             if let Delayed::Request(_, request) = delayed {
-                _ = self.answer_kubernetes(request);
+                _ = self.answer_kubernetes(*request);
             }
         }
         self.coverage.count(Reached::ReplicaRestarted);
@@ -147,7 +147,7 @@ impl Cluster {
         self.tend_watches(index);
         while let Some(due) = self.hosts[index].delayed.first_entry().filter(|entry| entry.key().0 <= now) {
             let (ticket, reply) = match due.remove() {
-                Delayed::Request(ticket, request) => (ticket, self.answer_kubernetes(request)),
+                Delayed::Request(ticket, request) => (ticket, self.answer_kubernetes(*request)),
                 Delayed::Reply(ticket, reply) => (ticket, reply),
             };
             self.hosts[index].replies.push_back(Input::Reply(ticket, reply));
@@ -221,7 +221,7 @@ impl Cluster {
             }
             Some(2..=5) if !matches!(request, KubernetesRequest::About(_, Call::ReadLease(_))) => {
                 self.coverage.count(Reached::RequestLandedLate);
-                (self.dice.seconds(1..=9), Delayed::Request(ticket, request))
+                (self.dice.seconds(1..=9), Delayed::Request(ticket, request.into()))
             }
             _ => (delay, Delayed::Reply(ticket, self.answer_kubernetes(request))),
         };

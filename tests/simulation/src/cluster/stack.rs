@@ -175,15 +175,12 @@ impl Cluster {
                 Reply::Marks(MarksReply { answers, freshness, fresh_zones })
             }
             RollcallRequest::Namesakes(_) => Reply::Outcome(Outcome::Namesakes(Vec::new())),
-            RollcallRequest::Notes(_) if self.faults.has(Fault::NotesRefused) => {
+            RollcallRequest::Notes(_) | RollcallRequest::Record(_) if self.faults.has(Fault::NotesRefused) => {
                 return Err(Failure::Refused("403".to_owned()));
             }
             RollcallRequest::Notes(request) => {
                 self.journal.iter_mut().for_each(|journal| journal.notes.extend(request.notes.iter().cloned()));
                 Reply::Outcome(Outcome::Done)
-            }
-            RollcallRequest::Record(_) if self.faults.has(Fault::NotesRefused) => {
-                return Err(Failure::Refused("403".to_owned()));
             }
             RollcallRequest::Record(request) => Reply::Recorded(self.stack.record(request.recoveries)),
             RollcallRequest::Repair(request) => Reply::Outcome(Outcome::Repair(self.repair_for_agent(request))),

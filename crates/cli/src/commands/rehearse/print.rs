@@ -20,7 +20,7 @@ impl Attempt {
 
     fn in_words(&self) -> String {
         self.outcome()
-            .map_or_else(|| format!("nothing: {}", Vec::from_iter(self.obstacles()).join(", ")), str::to_owned)
+            .map_or_else(|| format!("nothing: {}", self.obstacles().collect::<Vec<_>>().join(", ")), str::to_owned)
     }
 }
 
