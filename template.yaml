@@ -504,7 +504,7 @@ Resources:
                 Action: [events:PutEvents]
                 Resource: !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:event-bus/default
                 Condition:
-                  StringEquals: {events:source: rollcall}
+                  StringEqualsIfExists: {events:source: rollcall}
               - !If [HasAlarmTopic, {Effect: Allow, Action: [sns:Publish], Resource: !Ref AlarmTopicArn}, !Ref AWS::NoValue]
               - !If
                 - HasKey
@@ -611,7 +611,7 @@ Resources:
                 Action: [events:PutEvents]
                 Resource: !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:event-bus/default
                 Condition:
-                  StringEquals: {events:source: rollcall}
+                  StringEqualsIfExists: {events:source: rollcall}
               - !If [HasAlarmTopic, {Effect: Allow, Action: [sns:Publish], Resource: !Ref AlarmTopicArn}, !Ref AWS::NoValue]
               - !If
                 - HasKey

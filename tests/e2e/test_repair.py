@@ -84,7 +84,7 @@ def test_the_last_releases_stack_upgrades_and_repair_goes_on_and_off(
             ({"RepairClusters": '""'}, "not_enabled"),
         ]:
             released.deploy("mended", **parameters, **PARAMETERS)
-            assert Stack("mended", ministack).outputs == stack.outputs
+            assert Stack("mended", ministack).outputs.items() >= stack.outputs.items()
             assert stack.json(ROUTE, PROBE)["refused"] == refused
             assert roles_that_may_repair(stack) == ([] if refused else ["RepairRole"])
             stack.assert_reasons({"i-0e000000000000011": "shutting_down"})

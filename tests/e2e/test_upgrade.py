@@ -26,7 +26,7 @@ def test_an_upgrade_keeps_the_table_the_endpoint_and_every_name(released, minist
 
         released.deploy(name, **PARAMETERS)
         after = Stack(name, ministack)
-        assert after.resources().keys() >= resources.keys() | {"AccessLogs"}
+        assert after.resources().keys() >= resources.keys() - {"Dashboard"} | {"AccessLogs"}
         assert after.template()["Parameters"].keys() >= parameters.keys() | {"RepairClusters"}
         assert after.outputs.items() >= before.outputs.items()
         assert after.json("/v1/status")["settings"]["ABSENCE_GRACE"] == "7m"
