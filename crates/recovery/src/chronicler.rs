@@ -25,6 +25,9 @@ const DEFERENCE: Span = Span::seconds(15);
 /// A wait's end that moves by less than this is not worth a write.
 const DRIFT: Span = Span::seconds(10);
 
+/// Pods that return one after another share a write.
+const PROGRESS_INTERVAL: Span = Span::seconds(20);
+
 const PERSON_NEEDED_AFTER: Span = Span::minutes(15);
 const GIVE_UP_AFTER: Span = Span::hours(24);
 
@@ -261,7 +264,7 @@ impl Chronicler {
     pub fn take_search(&mut self, found: (&Search, &[Pod]), claim: impl FnMut(&Pod) -> bool, now: Time) {
         let before = self.chronicle.pods.clone();
         self.sightings.weigh(&mut self.chronicle, found, self.settled_at, claim, now);
-        self.is_changed |= self.chronicle.pods != before;
+        self.is_changed |= self.chronicle.pods != before && self.chronicle.stage != RESTARTING;
     }
 
     /// Once only the pods are awaited, says so, and ends when they are Ready. Returns whether it has just ended.
@@ -279,7 +282,8 @@ impl Chronicler {
             if awaited.len() > 1 { format!(", nor are {}", count(awaited.len() - 1, "other")) } else { String::new() };
         let words = format!("Pod {} is not Ready again yet{others}.", clip(&first.full_name(), 200));
         let needs_attention = waited >= Some(PERSON_NEEDED_AFTER);
-        if waited.is_some() && (it.waiting_for.as_ref() != Some(&words) || it.needs_attention != needs_attention) {
+        let has_progressed = it.waiting_for.as_ref() != Some(&words) && now.since(it.as_of) >= PROGRESS_INTERVAL;
+        if waited.is_some() && (it.stage != RESTARTING || has_progressed || it.needs_attention != needs_attention) {
             self.set_state(RESTARTING, Some(words.clone()), now);
             if needs_attention {
                 self.chronicle.needs_attention = true;
