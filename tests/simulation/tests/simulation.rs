@@ -6,8 +6,8 @@ use rollcall_simulation::{Check, Coverage, Failure, Sabotage, run_seed, run_seed
 
 #[test]
 fn every_check_holds_while_every_situation_arises() {
-    // The last is the first in which a workload hangs three Nodes.
-    match [0..30, 159..160].into_iter().map(|seeds| run_seeds(seeds, None)).sum::<Result<Coverage, _>>() {
+    // In the last two, a reboot does not help, and a workload hangs three Nodes.
+    match [0..30, 94..95, 159..160].into_iter().map(|seeds| run_seeds(seeds, None)).sum::<Result<Coverage, _>>() {
         Ok(coverage) => assert_eq!(coverage.never_reached(), []),
         Err(Failure { seed, violation }) => panic!("seed {seed}: {violation}"),
     }
