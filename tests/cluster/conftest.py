@@ -1,9 +1,9 @@
-"""One control plane for all the tests. Each test gets its own Rollcall, and leaves no Node behind."""
+"""One control plane for all the tests. Each test gets its own Rollcall, and leaves no Node or Event behind."""
 
 import contextlib
 
 import pytest
-from harness.control_plane import NODES, PODS, control_plane
+from harness.control_plane import EVENTS, NODES, PODS, control_plane
 from harness.machines import Machines
 from harness.rollcall import CLUSTER, Release, Rollcall, ScriptedAws
 
@@ -26,6 +26,7 @@ def machines(kubernetes):
         *(f"/apis/apps/v1/namespaces/default/{kind}" for kind in ["statefulsets", "deployments", "replicasets"]),
         PODS,
         NODES,
+        EVENTS,
     ]:
         kubernetes.delete(collection)
 
