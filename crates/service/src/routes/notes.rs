@@ -13,7 +13,7 @@ use rollcall_table::TableError;
 
 use super::{
     Api,
-    problem::{ApiError, Failures, Kind, cluster_in, read_write_request},
+    problem::{ApiError, Failures, cluster_in, read_write_request, refuse_excess},
 };
 use crate::batch::Batch;
 
@@ -48,10 +48,7 @@ pub(super) async fn note(
 }
 
 fn check(notes: &[Note]) -> Result<(), ApiError> {
-    if notes.len() > MAX_NOTES {
-        let detail = format!("notes: {} were sent, and the limit is {MAX_NOTES}", notes.len());
-        return Err(ApiError::new(Kind::TooLarge, detail));
-    }
+    refuse_excess("notes", notes.len(), MAX_NOTES)?;
     let is_misnamed =
         |note: &Note| note.node_name.trim().is_empty() || note.node_name.chars().count() > MAX_NODE_NAME_CHARS;
     notes.iter().position(is_misnamed).map_or(Ok(()), |index| {

@@ -184,8 +184,13 @@ pub(super) fn cluster_in(path: Result<Path<String>, PathRejection>) -> Result<St
 }
 
 pub(super) fn check_id_count(ids: &[String]) -> Result<(), ApiError> {
-    if ids.len() > MAX_IDS {
-        return Err(ApiError::new(Kind::TooLarge, format!("ids: {} were sent, and the limit is {MAX_IDS}", ids.len())));
+    refuse_excess("ids", ids.len(), MAX_IDS)
+}
+
+/// Refuses a list in a request that has more than `limit` entries.
+pub(super) fn refuse_excess(field: &str, sent: usize, limit: usize) -> Result<(), ApiError> {
+    if sent > limit {
+        return Err(ApiError::new(Kind::TooLarge, format!("{field}: {sent} were sent, and the limit is {limit}")));
     }
     Ok(())
 }

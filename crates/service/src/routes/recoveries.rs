@@ -20,7 +20,7 @@ use rollcall_table::{RecoveryListing, TableError};
 
 use super::{
     listing::{page_limit, parse_since, refuse_empty},
-    problem::{ApiError, Failures, Kind, cluster_in, read_write_request},
+    problem::{ApiError, Failures, Kind, cluster_in, read_write_request, refuse_excess},
 };
 use crate::Service;
 
@@ -34,10 +34,7 @@ pub(super) async fn record(
     request: Request,
 ) -> Result<Json<RecordReply>, ApiError> {
     let (cluster, RecordRequest { mut recoveries }) = (cluster_in(cluster)?, read_write_request(request).await?);
-    if recoveries.len() > MAX_RECOVERIES {
-        let detail = format!("recoveries: {} were sent, and the limit is {MAX_RECOVERIES}", recoveries.len());
-        return Err(ApiError::new(Kind::TooLarge, detail));
-    }
+    refuse_excess("recoveries", recoveries.len(), MAX_RECOVERIES)?;
     if recoveries.is_empty() {
         return Ok(Json(RecordReply { recorded: 0, open: open_in(&service, &cluster).await? }));
     }

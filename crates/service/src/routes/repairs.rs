@@ -19,7 +19,7 @@ use tracing::Instrument;
 
 use super::{
     Caller,
-    problem::{ApiError, Failures, Kind, cluster_in, read_write_request, wrong_method},
+    problem::{ApiError, Failures, Kind, cluster_in, read_write_request, refuse_excess, wrong_method},
 };
 use crate::{Service, metrics::Metric};
 
@@ -50,12 +50,8 @@ pub(super) async fn rehearse(
 
 async fn read_rehearsal(request: Request) -> Result<RehearsalRequest, ApiError> {
     let request: RehearsalRequest = read_write_request(request).await?;
-    match request.repairs.len() {
-        ..=MAX_REHEARSED => Ok(request),
-        sent => {
-            Err(ApiError::new(Kind::TooLarge, format!("repairs: {sent} were sent, and the limit is {MAX_REHEARSED}")))
-        }
-    }
+    refuse_excess("repairs", request.repairs.len(), MAX_REHEARSED)?;
+    Ok(request)
 }
 
 fn none_enabled(request: &RehearsalRequest) -> RehearsalReply {
