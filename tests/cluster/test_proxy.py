@@ -4,6 +4,7 @@ import contextlib
 import re
 import signal
 import socket
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -41,9 +42,17 @@ class Recorder(BaseHTTPRequestHandler):
 
     do_GET = do_POST = record
 
+    def log_message(self, *_):
+        pass
+
 
 class Server(ThreadingHTTPServer):
     request_queue_size = 256
+
+    def handle_error(self, request, address):
+        """Tests end the proxy in the middle of a reply."""
+        if not isinstance(sys.exception(), ConnectionError):
+            super().handle_error(request, address)
 
 
 @pytest.fixture

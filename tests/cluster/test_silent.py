@@ -2,7 +2,7 @@
 
 import subprocess
 
-from harness.control_plane import NODES
+from harness.control_plane import NODES, VOLUMES
 from harness.machines import marks, new_instance, provider_id, timestamp
 from harness.processes import built, until
 
@@ -57,7 +57,7 @@ def test_a_hung_machine_is_terminated_and_each_refusal_reaches_its_node(kubernet
     on_node = {"nodeSelectorTerms": [{"matchExpressions": [{"key": "disk", "operator": "In", "values": ["local"]}]}]}
     disk = {"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "local": {"path": "/disk"}}
     kubernetes.create(
-        "/api/v1/persistentvolumes",
+        VOLUMES,
         {"metadata": {"name": "nvme"}, "spec": disk | {"nodeAffinity": {"required": on_node}}},
     )
     install(REPAIR).start().await_ready()

@@ -6,7 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness.control_plane import ATTACHMENTS, EVENTS, LEASES, NODES, PODS
+from harness.control_plane import ATTACHMENTS, EVENTS, LEASES, NODES, PODS, VOLUMES
 from harness.machines import Machines, new_instance, provider_id, timestamp
 from harness.manual import blocks, follow
 from harness.processes import until
@@ -217,7 +217,7 @@ def hung_with_local_data_and_rebooted(cluster, machine, database):
     here = [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [machine.name]}]}]
     spec = {"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "local": {"path": str(disk)}}
     spec["nodeAffinity"] = {"required": {"nodeSelectorTerms": here}}
-    cluster.kubernetes.create("/api/v1/persistentvolumes", {"metadata": {"name": "nvme"}, "spec": spec})
+    cluster.kubernetes.create(VOLUMES, {"metadata": {"name": "nvme"}, "spec": spec})
     await_reboot(cluster, machine)
     machine.boot()
     time.sleep(120)

@@ -22,6 +22,8 @@ LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
 ATTACHMENTS = "/apis/storage.k8s.io/v1/volumeattachments"
 PODS = "/api/v1/namespaces/default/pods"
 EVENTS = "/api/v1/namespaces/default/events"
+VOLUMES = "/api/v1/persistentvolumes"
+CLAIMS = "/api/v1/namespaces/default/persistentvolumeclaims"
 
 
 class Kubernetes:
@@ -91,6 +93,20 @@ class Kubernetes:
 
     def node(self, name: str) -> Any:
         return self.get(f"{NODES}/{name}")
+
+    def bind_volume(self, name: str, source: dict[str, Any]) -> dict[str, Any]:
+        """Binds a claim to a new volume of the same name, and returns it as a pod names it.
+
+        Call it before the pod exists. The scheduler can miss a binding, and then tries again only after five minutes.
+        """
+        named, kind = {"metadata": {"name": name}}, {"accessModes": ["ReadWriteOnce"], "storageClassName": ""}
+        self.create(VOLUMES, named | {"spec": kind | source | {"capacity": {"storage": "1Gi"}}})
+        # A claim on a volume that the controller has not seen waits for its next round, of 15 s.
+        until(lambda: self.get(f"{VOLUMES}/{name}")["status"]["phase"] == "Available")
+        request = {"volumeName": name, "resources": {"requests": {"storage": "1Gi"}}}
+        self.create(CLAIMS, named | {"spec": kind | request})
+        until(lambda: self.get(f"{CLAIMS}/{name}")["status"]["phase"] == "Bound")
+        return {"name": "data", "persistentVolumeClaim": {"claimName": name}}
 
     def events_of(self, node: str) -> dict[str, str]:
         """Each of the agent's Events on a Node: its message, by reason."""

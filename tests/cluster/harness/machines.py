@@ -10,7 +10,6 @@ from .background import Background
 from .control_plane import ATTACHMENTS, LEASES, NODES, PODS, Kubernetes
 from .processes import REGION, until
 
-CLAIMS = "/api/v1/namespaces/default/persistentvolumeclaims"
 DRIVER = "ebs.csi.aws.com"
 serials = itertools.count(1)
 
@@ -70,10 +69,7 @@ class Machines(Background):
         for pod in self.kubernetes.items(f"{PODS}?fieldSelector=status.phase=Pending"):
             node = pod["spec"].get("nodeName")
             claims = [it["persistentVolumeClaim"] for it in pod["spec"]["volumes"] if "persistentVolumeClaim" in it]
-            volumes = {
-                (self.kubernetes.get(f"{CLAIMS}/{it['claimName']}")["spec"]["volumeName"], node) for it in claims
-            }
-            if node in self.renewed_at and volumes <= self.attached():
+            if node in self.renewed_at and {(claim["claimName"], node) for claim in claims} <= self.attached():
                 ready = {"type": "Ready", "status": "True", "lastTransitionTime": timestamp()}
                 status = {"phase": "Running", "conditions": [*pod["status"].get("conditions", []), ready]}
                 self.kubernetes.patch(f"{PODS}/{pod['metadata']['name']}/status", {"status": status})
@@ -134,17 +130,12 @@ class Machines(Background):
 
     def run_database(self, node: str, name: str = "", **more: Any) -> Any:
         """Starts a StatefulSet with a volume on the only Node labelled `runs=NAME`, and returns its pod's UID."""
-        name, size = name or node, {"accessModes": ["ReadWriteOnce"], "storageClassName": ""}
-        volume = size | {"capacity": {"storage": "1Gi"}, "csi": {"driver": DRIVER, "volumeHandle": f"vol-{name}"}}
-        self.kubernetes.create("/api/v1/persistentvolumes", {"metadata": {"name": name}, "spec": volume})
-        claim = size | {"volumeName": name, "resources": {"requests": {"storage": "1Gi"}}}
-        pod: dict[str, Any] = {"nodeSelector": {"runs": name}, "containers": [{"name": "app", "image": "app"}]} | more
-        pod["containers"][0]["volumeMounts"] = [{"name": "data", "mountPath": "/data"}]
-        spec = {
-            "selector": {"matchLabels": {"app": name}},
-            "template": {"metadata": {"labels": {"app": name}}, "spec": pod},
-            "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": claim}],
-        }
+        name = name or node
+        volume = self.kubernetes.bind_volume(name, {"csi": {"driver": DRIVER, "volumeHandle": f"vol-{name}"}})
+        container = {"name": "app", "image": "app", "volumeMounts": [{"name": volume["name"], "mountPath": "/data"}]}
+        pod = {"nodeSelector": {"runs": name}, "containers": [container], "volumes": [volume]} | more
+        labels = {"app": name}
+        spec = {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}}
         sets = "/apis/apps/v1/namespaces/default/statefulsets"
         self.kubernetes.create(sets, {"metadata": {"name": name}, "spec": spec})
         until(lambda: self.kubernetes.node(node)["status"].get("volumesAttached"))

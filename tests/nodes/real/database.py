@@ -3,7 +3,6 @@
 import itertools
 import time
 from datetime import datetime
-from typing import Any
 
 from harness.control_plane import LEASES, PODS
 from harness.processes import until
@@ -22,21 +21,15 @@ class Database:
         self.cluster, self.name = cluster, machine.name
         self.file, self.pod = cluster.folder / f"{self.name}.volume", f"{PODS}/{self.name}-0"
         self.file.touch()
+        # Through a claim, since a pod's own hostPath would be data that a repair must keep.
+        volume = cluster.kubernetes.bind_volume(self.name, {"hostPath": {"path": str(self.file)}})
         container = {
             "name": "writer",
             "image": BUSYBOX,
             "command": ["busybox", "sh", "-c", "while echo $NODE >>/volume; do busybox sleep 0.5; done"],
             "env": [{"name": "NODE", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}],
-            "volumeMounts": [{"name": "volume", "mountPath": "/volume"}],
+            "volumeMounts": [{"name": volume["name"], "mountPath": "/volume"}],
         }
-        # Through a claim, since a pod's own hostPath would be data that a repair must keep.
-        size: dict[str, Any] = {"accessModes": ["ReadWriteOnce"], "storageClassName": ""}
-        disk = {"capacity": {"storage": "1Gi"}, "hostPath": {"path": str(self.file)}}
-        claim = {"volumeName": self.name, "resources": {"requests": {"storage": "1Gi"}}}
-        named = {"metadata": {"name": self.name}}
-        cluster.kubernetes.create("/api/v1/persistentvolumes", named | {"spec": size | disk})
-        cluster.kubernetes.create("/api/v1/namespaces/default/persistentvolumeclaims", named | {"spec": size | claim})
-        volume = {"name": "volume", "persistentVolumeClaim": {"claimName": self.name}}
         pod = {"nodeSelector": {self.name: "here"}, "containers": [container], "volumes": [volume]}
         labels = {"app": self.name}
         spec = {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}}
