@@ -181,6 +181,25 @@ async fn three_hundred_deaths_give_three_hundred_records_and_two_messages() {
 }
 
 #[tokio::test]
+async fn what_the_topic_refused_is_sent_once_it_takes_messages_again() {
+    let world = World::swept(0).await;
+    world.audience.refuse_messages();
+    for number in 0..2 {
+        record(&world, &[recovered(number, world.now())]).await;
+        world.tick().await;
+        world.tick().await;
+    }
+    let refused = world.audience.take();
+    assert_eq!((refused.events.len(), refused.messages.len()), (2, 0));
+
+    for _ in 0..4 {
+        world.tick().await;
+    }
+    let sentences: Vec<_> = refused.events.iter().map(|event| event["Detail"]["message"].as_str().unwrap()).collect();
+    assert_eq!(world.audience.take().messages, [sentences.join("\n")]);
+}
+
+#[tokio::test]
 async fn needing_a_person_is_told_once_and_as_text() {
     let world = World::swept(1).await;
     let mut stuck = silent(0, world.now());

@@ -99,15 +99,27 @@ impl Digest {
         !self.held.is_empty() && self.sent_at.is_none_or(|at| now.since(at) >= DIGEST_INTERVAL)
     }
 
-    /// Adds these, and returns the message to send now, if one is due.
-    pub fn add(&mut self, bulletins: &[Bulletin], now: Time) -> Option<String> {
+    /// Adds these, and takes out all that is to be sent now, if any is due.
+    pub fn add(&mut self, bulletins: &[Bulletin], now: Time) -> Option<Self> {
         self.held.extend(bulletins.iter().map(|bulletin| bulletin.message.clone()));
+        self.cut();
+        self.is_due(now).then(|| std::mem::replace(self, Self { sent_at: Some(now), ..Self::default() }))
+    }
+
+    /// What could not be sent waits for the next minute, ahead of anything newer.
+    pub fn put_back(&mut self, unsent: &Self) {
+        self.held.splice(..0, unsent.held.iter().cloned());
+        self.more += unsent.more;
+        self.cut();
+    }
+
+    pub fn message(&self) -> String {
+        let rest = (self.more > 0).then(|| format!("And {} more; `rollcall recoveries` lists them.", self.more));
+        self.held.iter().cloned().chain(rest).collect::<Vec<_>>().join("\n")
+    }
+
+    fn cut(&mut self) {
         self.more += self.held.len().saturating_sub(MAX_SENTENCES);
         self.held.truncate(MAX_SENTENCES);
-        self.is_due(now).then(|| {
-            let Self { mut held, more, .. } = std::mem::replace(self, Self { sent_at: Some(now), ..Self::default() });
-            held.extend((more > 0).then(|| format!("And {more} more; `rollcall recoveries` lists them.")));
-            held.join("\n")
-        })
     }
 }

@@ -61,9 +61,14 @@ impl Service {
 
     async fn digest(&self, cluster: &str, bulletins: &[Bulletin]) -> Outcome {
         let Some(Herald { aws, topic: Some(topic) }) = &self.herald else { return Ok(()) };
-        if let Some(message) = self.table.change_digest(cluster, |it| it.add(bulletins, self.table.now())).await? {
-            let request = aws_sdk_sns::Client::new(aws).publish().topic_arn(&**topic).subject("Rollcall");
-            Box::pin(request.message(message).send()).await?;
+        let Some(due) = self.table.change_digest(cluster, |it| it.add(bulletins, self.table.now())).await? else {
+            return Ok(());
+        };
+        let request = aws_sdk_sns::Client::new(aws).publish().topic_arn(&**topic).subject("Rollcall");
+        // A call that timed out may have got through, but being told twice is better than not at all.
+        if let Err(error) = Box::pin(request.message(due.message()).send()).await {
+            self.table.change_digest(cluster, |it| it.put_back(&due)).await?;
+            return Err(error.into());
         }
         Ok(())
     }

@@ -144,9 +144,11 @@ impl<T: Repairer> Route<T> {
         request: &RepairRequest,
     ) -> Result<(), TableError> {
         let Service { table, settings, .. } = &self.service;
-        let finding = table.console(id, settings.tombstone_ttl).await?.filter(|it| it.is_recent(table.now()));
         if table.change_budget(cluster, |budget| budget.announce(id, request.action)).await? {
-            let bulletin = Bulletin::of_repair((cluster, id), request, caller, finding.and_then(|it| it.finding));
+            // Nothing would announce it later, so it goes without the finding if that cannot be read.
+            let console = table.console(id, settings.tombstone_ttl).await.ok().flatten();
+            let finding = console.filter(|it| it.is_recent(table.now())).and_then(|it| it.finding);
+            let bulletin = Bulletin::of_repair((cluster, id), request, caller, finding);
             self.service.announce(&[bulletin]).await;
         }
         Ok(())
