@@ -1,4 +1,4 @@
-"""The agent's memory and CPU with 500 and 5,000 Nodes of real size, each with 20 pods, and a rehearsal of them."""
+"""The agent's memory and CPU with 500 and 5,000 Nodes of real size, each with 20 pods and 2 volumes, and a rehearsal of them."""
 
 import json
 import tempfile
@@ -6,13 +6,14 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from harness.control_plane import NODES, Kubernetes, control_plane
-from harness.machines import Machines, new_instance, provider_id, timestamp
+from harness.control_plane import NODES, VOLUMES, Kubernetes, control_plane
+from harness.machines import DRIVER, Machines, new_instance, provider_id, timestamp
 from harness.rollcall import CLUSTER, Release, Rollcall, ScriptedAws, command
 from targets import judge
 
 SECONDS = 60
 PODS_PER_NODE = 20
+VOLUMES_PER_NODE = 2
 # A kubelet with nothing to say still writes its Node's status this often.
 REPORT_INTERVAL = 300
 # A kubelet lists at most 50 images. With these a Node is about 13 KB.
@@ -27,6 +28,13 @@ LEVELS = "fencing.enabled=true,autoscaler.enabled=true,repair.enabled=true"
 POOLS = [
     {"name": "all", "selector": "example.com/label-0", "conditions": [{"type": "Ready", "status": False, "for": "10m"}]}
 ]
+ZONE = [{"matchExpressions": [{"key": "topology.kubernetes.io/zone", "operator": "In", "values": ["us-west-2a"]}]}]
+VOLUME = {
+    "capacity": {"storage": "1Gi"},
+    "accessModes": ["ReadWriteOnce"],
+    "csi": {"driver": DRIVER, "volumeHandle": "vol-0"},
+    "nodeAffinity": {"required": {"nodeSelectorTerms": ZONE}},
+}
 LABELS = {f"example.com/label-{n}": f"value-{n}" for n in range(30)}
 
 
@@ -60,6 +68,8 @@ def measure(folder: Path, sizes: list[int]) -> list[tuple[float, float, float]]:
             )
             for number in range(PODS_PER_NODE):
                 machines.run_pod(instance, name=f"{instance}-{number}")
+            for number in range(VOLUMES_PER_NODE):
+                kubernetes.create(VOLUMES, {"metadata": {"name": f"{instance}-{number}"}, "spec": VOLUME})
 
         for size in sizes:
             added = [new_instance() for _ in range(size - len(instances))]

@@ -15,6 +15,7 @@ HOST_PATH = {
     "volumes": [{"name": "data", "hostPath": {"path": "/data"}}],
     "containers": [{"name": "app", "image": "app", "volumeMounts": [{"name": "data", "mountPath": "/data"}]}],
 }
+CLAIMED = HOST_PATH | {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "scratch"}}]}
 KEEP = {"karpenter.sh/do-not-disrupt": "true"}
 
 # Each Node's labels, what EC2 says of it, and its pod.
@@ -24,6 +25,7 @@ MIXED = {
     "never": ({"pool": "never"}, {}, {}),
     "opted-out": ({"rollcall/skip-fencing": "true"}, {}, {}),
     "storage": ({}, {}, {"spec": HOST_PATH, "annotations": KEEP}),
+    "claimed": ({}, {}, {"spec": CLAIMED}),
     "job": ({}, {}, {"annotations": KEEP}),
     "pet": ({}, {"group": None}, {}),
     "young": ({}, {"launched_at": "2999-01-01T00:00:00Z"}, {}),
@@ -36,7 +38,8 @@ def test_each_node_of_a_mixed_cluster_meets_what_was_rehearsed(kubernetes, machi
         return command("rehearse", *more, ROLLCALL_ENDPOINT=rollcall.url, KUBECONFIG=kubernetes.kubeconfig)
 
     machines.starts_pods = True
-    ids = {name: new_instance() for name in [*MIXED, *(f"healthy-{number}" for number in range(40))]}
+    kubernetes.bind_volume("scratch", {"hostPath": {"path": "/mnt/scratch"}})
+    ids = {name: new_instance() for name in [*MIXED, *(f"healthy-{number}" for number in range(45))]}
     for name, instance in ids.items():
         labels, facts, pod = MIXED.get(name, ({}, {}, None))
         aws.put(instance, **{"group": "workers", "launched_at": timestamp(3600)} | facts)
@@ -69,7 +72,8 @@ def test_each_node_of_a_mixed_cluster_meets_what_was_rehearsed(kubernetes, machi
         return done + kubernetes.events_of(name).get("NotRepaired", "").split(":")[:-1][:1]
 
     expected = {name: forecast(nodes[name]) for name in MIXED}
-    assert len({tuple(it) for it in expected.values()}) == len(MIXED)
+    assert expected["claimed"] == expected["storage"]
+    assert len({tuple(it) for it in expected.values()}) == len(MIXED) - 1
     release.start().await_ready()
     for name in MIXED:
         machines.silence(name)

@@ -55,7 +55,7 @@ impl Drain {
         }
 
         let evictions =
-            staying.iter().map(|&pod| Call::Evict(pod.clone())).filter(|call| view.succeeded_at(call).is_none());
+            staying.iter().map(|&pod| Call::Evict(pod.clone().into())).filter(|call| view.succeeded_at(call).is_none());
         let awaited = Awaited::Eviction(
             if staying.is_empty() { &left } else { &staying }.iter().map(|pod| pod.full_name()).collect(),
         );

@@ -79,7 +79,7 @@ impl Emptying {
         self.has_tolerant_pod |= pods.iter().any(|pod| pod.kind == PodKind::Tolerant);
         self.first_listed.get_or_insert_with(|| movable(pods).map(Pod::full_name).collect());
 
-        let deletions = pods.iter().filter_map(|pod| Some(Call::DeletePod(pod.clone(), self.grace(aim, pod)?)));
+        let deletions = pods.iter().filter_map(|pod| Some(Call::DeletePod(pod.clone().into(), self.grace(aim, pod)?)));
         let (freeing, condemning): (Vec<_>, Vec<_>) = deletions
             .filter(|call| view.succeeded_at(call).is_none())
             .partition(|call| call.key().0 == Deed::DeletePods);
@@ -118,8 +118,9 @@ impl Emptying {
         let Some(listing) = view.evidence.pods.as_ref().filter(|_| self.emptied_at.is_some()) else {
             return Vec::new();
         };
-        let has_stayed =
-            |pod: &&Pod| view.succeeded_at(&Call::DeletePod((*pod).clone(), Grace::None)) <= Some(listing.asked_at);
+        let has_stayed = |pod: &&Pod| {
+            view.succeeded_at(&Call::DeletePod((*pod).clone().into(), Grace::None)) <= Some(listing.asked_at)
+        };
         movable(&listing.value).filter(has_stayed).map(Pod::full_name).collect()
     }
 }

@@ -12,7 +12,7 @@ use crate::{
     imprint::Phase,
     lease::{Heartbeat, LeaseWatch},
     node::Node,
-    pod::Pod,
+    pod::{LocalVolumes, Pod},
     request::{Call, Deed, Failure, Outcome, Request},
     workload::Workload,
 };
@@ -40,7 +40,7 @@ pub struct Evidence {
     /// The API server showed the Node as the watch does, at this version, or no Node of its name.
     pub(crate) confirmation: Option<Dated<Option<String>>>,
     pub(crate) pods: Option<Dated<Vec<Pod>>>,
-    pub(crate) local_volume: Option<Dated<Option<String>>>,
+    pub(crate) local_volumes: Option<Dated<LocalVolumes>>,
     pub(crate) namesakes: Option<Dated<Vec<Answer>>>,
     pub(crate) workloads: Option<Dated<Vec<Workload>>>,
     pub(crate) repair: Option<Dated<RepairReply>>,
@@ -108,7 +108,7 @@ impl Evidence {
                 current => self.confirmation = Some(date.of(current.map(|current| current.version))),
             },
             (_, Ok(Outcome::Pods(pods))) => self.pods = Some(date.of(pods)),
-            (_, Ok(Outcome::LocalVolume(name))) => self.local_volume = Some(date.of(name)),
+            (_, Ok(Outcome::LocalVolumes(found))) => self.local_volumes = Some(date.of(found)),
             (_, Ok(Outcome::Namesakes(answers))) => self.namesakes = Some(date.of(answers)),
             (_, Ok(Outcome::Workloads(workloads))) => self.workloads = Some(date.of(workloads)),
             (_, Ok(Outcome::Repair(RepairReply { refused: Some(RepairRefusal::WorkloadBusy), earlier, .. }))) => {

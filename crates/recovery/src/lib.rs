@@ -57,7 +57,7 @@ pub use levels::Levels;
 pub use node::{Condition, Details, Node, Readiness, Room};
 pub use outage::{Outages, Tallies};
 pub use places::{Place, Places};
-pub use pod::{Attachment, Owner, Pod, PodKind, PodPhase};
+pub use pod::{Attachment, LocalVolumes, Owner, Pod, PodKind, PodPhase};
 pub use policy::Policy;
 pub use pool::{Ignorable, Patience, Pool, Pools};
 pub use rehearsal::{Cast, Rehearsal, Trial};

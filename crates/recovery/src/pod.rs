@@ -1,5 +1,7 @@
 //! The little that is known of what a Node holds.
 
+use std::collections::BTreeMap;
+
 use rollcall_core::{Span, Time, Uptime};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -23,6 +25,8 @@ pub struct Pod {
     pub has_memory_limit: bool,
     /// A path on the machine in which it may keep data.
     pub host_path: Option<String>,
+    /// The claims that it mounts for writing, each as `namespace/name`.
+    pub claims: Vec<String>,
     /// How long it is given to stop.
     pub grace: Span,
     /// Its deletion has begun, so no kubelet will start it.
@@ -85,6 +89,15 @@ impl Pod {
     pub(crate) fn full_name(&self) -> String {
         format!("{}/{}", self.namespace, self.name)
     }
+}
+
+/// The PersistentVolumes that could be lost with a machine.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct LocalVolumes {
+    /// One that its node affinity ties to the machine.
+    pub pinned: Option<String>,
+    /// The path of each `hostPath` volume that has no affinity, by its claim. Its data is wherever its pod has run.
+    pub host_paths: BTreeMap<String, String>,
 }
 
 /// A VolumeAttachment.

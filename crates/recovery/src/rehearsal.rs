@@ -15,7 +15,7 @@ use crate::{
     objection::Objection,
     outage::{Outages, Tallies},
     places::Places,
-    pod::Pod,
+    pod::{LocalVolumes, Pod},
     policy::Policy,
     request::{Ask, Call, Outcome, Request},
     stage::Recovery,
@@ -33,7 +33,7 @@ pub struct Cast<'a> {
     pub node: &'a Node,
     pub twins: Vec<Node>,
     pub pods: Vec<Pod>,
-    pub local_volume: Option<String>,
+    pub local_volumes: LocalVolumes,
     pub answer: &'a Answer,
     pub status: &'a StatusReply,
     pub earlier: &'a [EarlierRepair],
@@ -153,7 +153,7 @@ impl<'a> Rehearsal<'a> {
             Request::Kubernetes(Call::ReadLease(_)) => Outcome::Lease(Some(Lease::default())),
             Request::Kubernetes(Call::ReadNode) => Outcome::Node(Some(Box::new(self.node.clone()))),
             Request::Kubernetes(Call::ListPods) => Outcome::Pods(self.cast.pods.clone()),
-            Request::Kubernetes(Call::FindLocalVolume(_)) => Outcome::LocalVolume(self.cast.local_volume.clone()),
+            Request::Kubernetes(Call::FindLocalVolumes(_)) => Outcome::LocalVolumes(self.cast.local_volumes.clone()),
             // Waiting for a workload's turn only delays a repair.
             Request::Kubernetes(Call::ReadWorkloads) => Outcome::Workloads(Vec::new()),
             Request::Kubernetes(Call::Patch(_, imprint)) => {
@@ -168,7 +168,7 @@ impl<'a> Rehearsal<'a> {
 
     /// Takes away what an objection rests on. Returns false for one that leaves no action to go on to.
     fn lift(&mut self, objection: &Objection) -> bool {
-        let Cast { twins, pods, local_volume, has_peer, .. } = &mut self.cast;
+        let Cast { twins, pods, local_volumes, has_peer, .. } = &mut self.cast;
         let nodes = twins.iter_mut().chain([&mut self.node]);
         match objection {
             Objection::OptedOut => nodes.for_each(|node| node.is_opted_out = false),
@@ -181,7 +181,7 @@ impl<'a> Rehearsal<'a> {
                 for pod in &mut *pods {
                     pod.host_path = None;
                 }
-                (*local_volume, self.evidence.local_volume) = (None, None);
+                (*local_volumes, self.evidence.local_volumes) = (LocalVolumes::default(), None);
             }
             Objection::WorkloadBusy(_) | Objection::RepeatedHang(_) => self.evidence.earlier = None,
             Objection::Outage(_) => self.outages = Outages::default(),

@@ -9,7 +9,7 @@ use crate::{
     imprint::Imprint,
     lease::Lease,
     node::Node,
-    pod::{Attachment, Pod},
+    pod::{Attachment, LocalVolumes, Pod},
     workload::Workload,
 };
 
@@ -27,15 +27,15 @@ pub enum Call {
     ReadNode,
     ListPods,
     /// On the Nodes of any of these names.
-    FindLocalVolume(Vec<String>),
+    FindLocalVolumes(Vec<String>),
     /// Those that its pods belong to.
     ReadWorkloads,
     /// Within its disruption budget.
-    Evict(Pod),
+    Evict(Box<Pod>),
     Patch(Deed, Imprint),
     /// Sets its allocatable pods.
     SetRoom(u32),
-    DeletePod(Pod, Grace),
+    DeletePod(Box<Pod>, Grace),
     CreateStandIn,
     /// Takes `rollcall/repair` off.
     ClearUrge,
@@ -68,7 +68,7 @@ pub enum Outcome {
     Lease(Option<Lease>),
     Node(Option<Box<Node>>),
     Pods(Vec<Pod>),
-    LocalVolume(Option<String>),
+    LocalVolumes(LocalVolumes),
     Workloads(Vec<Workload>),
     Namesakes(Vec<Answer>),
     Repair(RepairReply),
@@ -94,7 +94,7 @@ pub enum Deed {
     ReadLease,
     ReadNode,
     ListPods,
-    FindLocalVolume,
+    FindLocalVolumes,
     ReadWorkloads,
     Rehearse,
     Ask,
@@ -143,7 +143,7 @@ impl Deed {
         Some(match self {
             Self::ReadNode => "read the Node",
             Self::ListPods => "list its pods",
-            Self::FindLocalVolume => "look for local PersistentVolumes",
+            Self::FindLocalVolumes => "look for local PersistentVolumes",
             Self::ReadWorkloads => "read its pods' disruption budgets and StatefulSets",
             Self::Uncordon => "take its cordon off the Node",
             Self::Claim | Self::Taint | Self::Finish | Self::NoteData | Self::Cordon => "patch the Node",
@@ -183,7 +183,7 @@ impl Call {
             Self::ReadLease(node) => (Deed::ReadLease, node),
             Self::ReadNode => (Deed::ReadNode, ""),
             Self::ListPods => (Deed::ListPods, ""),
-            Self::FindLocalVolume(_) => (Deed::FindLocalVolume, ""),
+            Self::FindLocalVolumes(_) => (Deed::FindLocalVolumes, ""),
             Self::ReadWorkloads => (Deed::ReadWorkloads, ""),
             Self::Evict(pod) => (Deed::Evict, &pod.uid),
             Self::Patch(deed, _) => (*deed, ""),

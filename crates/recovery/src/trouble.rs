@@ -105,7 +105,7 @@ impl Trouble {
         let upkeep = [
             is_listing_due.then_some(Call::ListPods),
             drain::uncordon(view).filter(|_| ends_drain),
-            listed_at.and(leave::note_data(view)),
+            listed_at.and(leave::note_data(self.seen_at, view)),
         ];
         next.after(upkeep.into_iter().flatten())
     }
@@ -144,6 +144,8 @@ impl Trouble {
 
     fn advance(&mut self, view: &View<'_>) -> Proceed<Next> {
         let due = self.await_due(view)?;
+        // What was read earlier is too old to act on. A drain that the other replica began may not be due here yet.
+        let oldest = if is_draining(view) { self.seen_at } else { due };
         leave::of_nodes(self.is_urged, view)?;
         let action = self.plan.ok_or(Objection::NoActionLeft)?;
         view.pods(self.seen_at)?;
@@ -152,9 +154,9 @@ impl Trouble {
             self.has_peer(view)?;
         }
         if action == RepairAction::Terminate {
-            leave::holds_no_data(view)?;
+            leave::holds_no_data(oldest, view)?;
         }
-        leave::note_data(view).map_or(Ok(()), |note| Err(view.request(note)))?;
+        leave::note_data(self.seen_at, view).map_or(Ok(()), |note| Err(view.request(note)))?;
         let heed = match (self.is_urged, self.had_failed_check) {
             (true, _) => Heed::Nothing,
             (_, true) => Heed::Harm,
@@ -173,7 +175,7 @@ impl Trouble {
         }
         if view.evidence.may_start(&Ask::Repair(request.clone()).into(), view.node, view.now.uptime) {
             view.pods(view.now.uptime - LISTING_LIFETIME)?;
-            confirm(due, view)?;
+            confirm(oldest, view)?;
         }
         Ok(view.request(Ask::Repair(request)))
     }
@@ -341,11 +343,11 @@ fn successor<'a>(view: &View<'a>) -> Option<&'a str> {
 }
 
 /// A hung watch would hide that the owner has just said no, and the kubelet has the last word.
-fn confirm(due: Uptime, view: &View<'_>) -> Proceed {
+fn confirm(since: Uptime, view: &View<'_>) -> Proceed {
     if !view.policy.levels.repair {
         return Ok(());
     }
-    let oldest = (view.now.uptime - FRESH).max(if is_draining(view) { Uptime::START } else { due });
+    let oldest = (view.now.uptime - FRESH).max(since);
     let read = view.evidence.confirmation.as_ref().filter(|read| read.asked_at >= oldest);
     let read = read.ok_or_else(|| view.request(Call::ReadNode))?;
     require(

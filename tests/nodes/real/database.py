@@ -21,8 +21,7 @@ class Database:
         self.cluster, self.name = cluster, machine.name
         self.file, self.pod = cluster.folder / f"{self.name}.volume", f"{PODS}/{self.name}-0"
         self.file.touch()
-        # Through a claim, since a pod's own hostPath would be data that a repair must keep.
-        volume = cluster.kubernetes.bind_volume(self.name, {"hostPath": {"path": str(self.file)}})
+        volume = cluster.kubernetes.bind_volume(self.name, {"hostPath": {"path": f"/var/log/shared/{self.file.name}"}})
         container = {
             "name": "writer",
             "image": BUSYBOX,

@@ -166,7 +166,7 @@ impl Replica {
         let has_succeeded = reply.is_ok();
         case.evidence.take(&request, (&earlier.version, node), reply, times);
         if let (Request::Kubernetes(Call::DeletePod(pod, _)), true) = (request, has_succeeded) {
-            case.deleted_pods.push(pod);
+            case.deleted_pods.push(*pod);
         }
         case.is_awake |= deed != Deed::ReadLease || case.awaits_lease(times.1);
         case.is_awake || port.is_crowded()

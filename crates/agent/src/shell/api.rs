@@ -14,19 +14,30 @@ use serde::de::DeserializeOwned;
 /// A page of full objects is the most memory that the agent ever needs.
 pub(super) const PAGE_SIZE: u32 = 200;
 
-/// What `keep` makes of each object of a listing, read a page at a time.
+/// Visits each object of a listing, read a page at a time.
+pub(super) async fn for_each<K: Clone + DeserializeOwned + Debug>(
+    api: Api<K>,
+    which: ListParams,
+    mut visit: impl FnMut(K),
+) -> kube::Result<()> {
+    let mut page = which.limit(PAGE_SIZE);
+    loop {
+        let listed = api.list(&page).await?;
+        listed.items.into_iter().for_each(&mut visit);
+        let Some(token) = listed.metadata.continue_.filter(|token| !token.is_empty()) else { return Ok(()) };
+        page = page.continue_token(&token);
+    }
+}
+
+/// What `keep` makes of each.
 pub(super) async fn list<K: Clone + DeserializeOwned + Debug, T>(
     api: Api<K>,
     which: ListParams,
     mut keep: impl FnMut(K) -> Option<T>,
 ) -> kube::Result<Vec<T>> {
-    let (mut kept, mut page) = (Vec::new(), which.limit(PAGE_SIZE));
-    loop {
-        let listed = api.list(&page).await?;
-        kept.extend(listed.items.into_iter().filter_map(&mut keep));
-        let Some(token) = listed.metadata.continue_.filter(|token| !token.is_empty()) else { return Ok(kept) };
-        page = page.continue_token(&token);
-    }
+    let mut kept = Vec::new();
+    for_each(api, which, |object| kept.extend(keep(object))).await?;
+    Ok(kept)
 }
 
 pub(super) fn failure(error: &kube::Error) -> Failure {

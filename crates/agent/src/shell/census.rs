@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use clap::Parser;
 use k8s_openapi::api::{
     apps::v1::{DaemonSet, Deployment},
-    core::v1::{ConfigMap, PersistentVolume},
+    core::v1::ConfigMap,
 };
 use kube::{
     Api, Client, Config, ResourceExt,
@@ -20,7 +20,7 @@ use super::{
     nodes::NodeResource,
     options::Options,
     pods::PodResource,
-    volumes::is_local_to,
+    volumes::Volumes,
 };
 
 pub struct Census {
@@ -39,9 +39,9 @@ pub struct Installed {
 
 pub struct Roll {
     pub nodes: Vec<Node>,
-    /// These two are by the name of their Node.
+    /// By the name of their Node.
     pub pods: BTreeMap<String, Vec<Pod>>,
-    pub local_volumes: BTreeMap<String, String>,
+    pub volumes: Volumes,
 }
 
 impl Census {
@@ -60,18 +60,14 @@ impl Census {
         let (nodes, all_pods, volumes) = tokio::try_join!(
             list(self.all(), any(), |found: NodeResource| Some(*found.node)),
             list(self.all(), any(), |found: PodResource| Some(Pod::from(found))),
-            list(self.all::<PersistentVolume>(), any(), Some),
+            Volumes::list(self.client.clone()),
         )
         .with_context(|| format!("cannot read the cluster at {}", self.server))?;
         let mut pods = BTreeMap::<_, Vec<_>>::new();
         for pod in all_pods {
             pods.entry(pod.node.clone()).or_default().push(pod);
         }
-        let local = |node: &Node| {
-            let labels = &node.details.as_ref()?.labels;
-            Some((node.name().to_owned(), volumes.iter().find(|it| is_local_to(it, node.name(), labels))?.name_any()))
-        };
-        Ok(Roll { local_volumes: nodes.iter().filter_map(local).collect(), nodes, pods })
+        Ok(Roll { nodes, pods, volumes })
     }
 
     /// The newest Deployment of the agent, in any namespace.

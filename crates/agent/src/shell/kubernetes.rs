@@ -43,7 +43,7 @@ impl Kubernetes {
     }
 
     pub async fn carry(&self, request: KubernetesRequest) -> Result<Reply, Failure> {
-        let is_search = matches!(request, KubernetesRequest::About(_, Call::FindLocalVolume(_) | Call::ReadWorkloads));
+        let is_search = matches!(request, KubernetesRequest::About(_, Call::FindLocalVolumes(_) | Call::ReadWorkloads));
         let patience = if is_search { SEARCH_TIMEOUT } else { REQUEST_TIMEOUT };
         let reply = timeout(patience.into(), Box::pin(self.send(request))).await;
         let reply = reply.map_err(|_| Failure::Transient(format!("the API server did not answer in {patience}")))?;
@@ -86,7 +86,9 @@ impl Kubernetes {
                 let eviction = EvictParams { delete_options: Some(exactly(&pod.uid, None)), ..EvictParams::default() };
                 Api::<core::Pod>::namespaced(client, &pod.namespace).evict(&pod.name, &eviction).await?;
             }
-            Call::FindLocalVolume(names) => return volumes::find_local(client, &names).await.map(Outcome::LocalVolume),
+            Call::FindLocalVolumes(names) => {
+                return volumes::find_local(client, &names).await.map(Outcome::LocalVolumes);
+            }
             Call::Patch(_, to) => _ = nodes.patch(name, &patching, &Patch::Merge(node.patch(&to))).await?,
             Call::ClearUrge => _ = nodes.patch(name, &patching, &Patch::Merge(node.without_urge())).await?,
             Call::SetRoom(pods) => {

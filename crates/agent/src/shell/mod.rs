@@ -21,3 +21,4 @@ mod workloads;
 pub use census::{Census, Installed, Roll};
 pub use options::Options;
 pub use run::run;
+pub use volumes::Volumes;

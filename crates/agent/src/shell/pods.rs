@@ -1,9 +1,10 @@
 //! Reading the little of a pod that the agent needs.
 
-use std::path::Path;
-
 use k8s_openapi::{
-    api::core::v1::{self as core, HostPathVolumeSource, PodCondition, ResourceRequirements, Toleration, VolumeMount},
+    api::core::v1::{
+        self as core, HostPathVolumeSource, PersistentVolumeClaimVolumeSource, PodCondition, ResourceRequirements,
+        Toleration, VolumeMount,
+    },
     apimachinery::pkg::apis::meta::v1 as meta,
     jiff::Timestamp,
 };
@@ -13,7 +14,7 @@ use rollcall_recovery::{OUT_OF_SERVICE, Owner, Pod, PodKind, PodPhase, Search};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::api::time;
+use super::{api::time, volumes::data_path};
 use crate::replica::Listing;
 
 const DISRUPTION_TARGET: &str = "DisruptionTarget";
@@ -54,6 +55,7 @@ struct Container {
 struct Volume {
     name: String,
     host_path: Option<HostPathVolumeSource>,
+    persistent_volume_claim: Option<PersistentVolumeClaimVolumeSource>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -88,16 +90,19 @@ fn kin(pod: &meta::ObjectMeta) -> String {
 }
 
 impl Spec {
-    /// A socket and the logs are the machine's own, and no data of the pod's.
-    fn written_host_path(&self) -> Option<String> {
+    fn written_volumes(&self) -> impl Iterator<Item = &Volume> {
         let mounts = || self.containers.iter().chain(&self.init_containers).flat_map(|it| &it.volume_mounts);
-        self.volumes.iter().find_map(|volume| {
-            let HostPathVolumeSource { path, type_ } = volume.host_path.as_ref()?;
-            let is_socket =
-                type_.as_deref() == Some("Socket") || Path::new(path).extension().is_some_and(|it| it == "sock");
-            let is_written = mounts().any(|mount| mount.name == volume.name && mount.read_only != Some(true));
-            (is_written && !is_socket && !Path::new(path).starts_with("/var/log")).then(|| path.clone())
-        })
+        let writes = move |name: &str| mounts().any(|mount| mount.name == name && mount.read_only != Some(true));
+        self.volumes.iter().filter(move |volume| writes(&volume.name))
+    }
+
+    fn written_host_path(&self) -> Option<String> {
+        self.written_volumes().find_map(|volume| data_path(volume.host_path.as_ref()?))
+    }
+
+    fn written_claims(&self, namespace: &str) -> Vec<String> {
+        let claims = self.written_volumes().filter_map(|volume| volume.persistent_volume_claim.as_ref());
+        claims.filter(|it| it.read_only != Some(true)).map(|it| format!("{namespace}/{}", it.claim_name)).collect()
     }
 
     fn has_memory_limit(&self) -> bool {
@@ -158,6 +163,7 @@ impl From<PodResource> for Pod {
                 || annotation("cluster-autoscaler.kubernetes.io/safe-to-evict") == Some("false"),
             has_memory_limit: spec.has_memory_limit(),
             host_path: spec.written_host_path(),
+            claims: spec.written_claims(metadata.namespace.as_deref().unwrap_or_default()),
             grace: Span::seconds(metadata.deletion_grace_period_seconds.unwrap_or(0).try_into().unwrap_or(u32::MAX)),
             node: spec.node_name,
             namespace: metadata.namespace.unwrap_or_default(),
@@ -199,5 +205,16 @@ mod tests {
             });
             assert_eq!(Spec::deserialize(spec).unwrap().written_host_path().is_some(), holds_data, "{path}");
         }
+    }
+
+    #[test]
+    fn only_a_claim_that_is_written_counts() {
+        let claim = |name, read_only| json!({"name": name, "persistentVolumeClaim": {"claimName": name, "readOnly": read_only}});
+        let mount = |name, read_only| json!({"name": name, "mountPath": name, "readOnly": read_only});
+        let spec = json!({
+            "volumes": [claim("rows", false), claim("models", true), claim("maps", false), claim("unused", false)],
+            "containers": [{"volumeMounts": [mount("rows", false), mount("models", false), mount("maps", true)]}],
+        });
+        assert_eq!(Spec::deserialize(spec).unwrap().written_claims("shop"), ["shop/rows"]);
     }
 }

@@ -1,18 +1,20 @@
 //! Reading VolumeAttachments, and finding the PersistentVolumes that would be lost with a machine.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::Path};
 
 use k8s_openapi::api::{
-    core::v1::{Node, NodeSelectorRequirement, PersistentVolume},
+    core::v1::{HostPathVolumeSource, Node, NodeSelectorRequirement, NodeSelectorTerm, PersistentVolume},
     storage::v1::VolumeAttachment,
 };
-use kube::{Api, Client, ResourceExt, api::ListParams};
+use kube::{Api, Client, api::ListParams};
 use rollcall_core::Uptime;
-use rollcall_recovery::Attachment;
+use rollcall_recovery::{Attachment, LocalVolumes};
 
-use super::api::list;
+use super::api::for_each;
 
 const HOSTNAME: &str = "kubernetes.io/hostname";
+
+type Labels = BTreeMap<String, String>;
 
 pub(super) fn attachment(VolumeAttachment { metadata, spec, .. }: VolumeAttachment) -> Attachment {
     let name = metadata.name.unwrap_or_default();
@@ -27,7 +29,13 @@ pub(super) fn attachment(VolumeAttachment { metadata, spec, .. }: VolumeAttachme
     }
 }
 
-pub(super) async fn find_local(client: Client, names: &[String]) -> kube::Result<Option<String>> {
+/// A socket and the logs are the machine's own, and no data of a pod's.
+pub(super) fn data_path(HostPathVolumeSource { path, type_ }: &HostPathVolumeSource) -> Option<String> {
+    let is_socket = type_.as_deref() == Some("Socket") || Path::new(path).extension().is_some_and(|it| it == "sock");
+    (!is_socket && !Path::new(path).starts_with("/var/log")).then(|| path.clone())
+}
+
+pub(super) async fn find_local(client: Client, names: &[String]) -> kube::Result<LocalVolumes> {
     let mut nodes = Vec::new();
     for name in names {
         // Observing may list Nodes, but not get one.
@@ -35,27 +43,56 @@ pub(super) async fn find_local(client: Client, names: &[String]) -> kube::Result
         let listed = Api::<Node>::all(client.clone()).list_metadata(&by_name).await?;
         nodes.push((name, listed.into_iter().next().and_then(|node| node.metadata.labels).unwrap_or_default()));
     }
-    let is_local = |volume: &PersistentVolume| nodes.iter().any(|(name, labels)| is_local_to(volume, name, labels));
-    let local = list(Api::all(client), ListParams::default(), |volume| is_local(&volume).then(|| volume.name_any()));
-    Ok(local.await?.into_iter().next())
+    Ok(Volumes::list(client).await?.local_to(nodes.iter().map(|(name, labels)| (name.as_str(), labels))))
 }
 
-/// A `local` volume may choose its Node by any label. A CSI driver for local disks names the Node.
-pub(super) fn is_local_to(volume: &PersistentVolume, node: &str, labels: &BTreeMap<String, String>) -> bool {
-    let Some(spec) = &volume.spec else { return false };
-    let is_on_host = spec.local.is_some() || spec.host_path.is_some();
-    let names_it = |rule: &NodeSelectorRequirement| {
-        rule.operator == "In"
-            && rule.values.iter().flatten().any(|value| value == node || Some(value) == labels.get(HOSTNAME))
-    };
-    let mut terms =
-        spec.node_affinity.iter().flat_map(|affinity| &affinity.required).flat_map(|it| &it.node_selector_terms);
-    terms.any(|term| {
-        let (on_labels, on_name) = (term.match_expressions.iter().flatten(), term.match_fields.iter().flatten());
-        let selects_it = on_labels.clone().all(|rule| allows(rule, labels.get(&rule.key).map(String::as_str)))
-            && on_name.clone().all(|rule| allows(rule, Some(node)));
-        is_on_host && selects_it || on_labels.chain(on_name).any(names_it)
-    })
+/// Where a cluster's PersistentVolumes are, as far as any can be on one machine.
+#[derive(Default)]
+pub struct Volumes {
+    /// By each value that their affinity lists. A CSI driver for local disks names the Node, under a key of its own.
+    by_value: BTreeMap<String, String>,
+    /// A volume on a host may also choose its Node by any other label.
+    selective: Vec<(String, NodeSelectorTerm)>,
+    host_paths: BTreeMap<String, String>,
+}
+
+impl Volumes {
+    pub(super) async fn list(client: Client) -> kube::Result<Self> {
+        let mut volumes = Self::default();
+        for_each(Api::all(client), ListParams::default(), |volume| volumes.add(volume)).await?;
+        Ok(volumes)
+    }
+
+    fn add(&mut self, PersistentVolume { metadata, spec, .. }: PersistentVolume) {
+        let (name, spec) = (metadata.name.unwrap_or_default(), spec.unwrap_or_default());
+        let Some(affinity) = spec.node_affinity.and_then(|affinity| affinity.required) else {
+            let claim = spec.claim_ref.and_then(|claim| Some(format!("{}/{}", claim.namespace?, claim.name?)));
+            return self.host_paths.extend(claim.zip(spec.host_path.as_ref().and_then(data_path)));
+        };
+        for term in affinity.node_selector_terms {
+            let lists =
+                || term.match_expressions.iter().chain(&term.match_fields).flatten().filter(|it| it.operator == "In");
+            self.by_value
+                .extend(lists().flat_map(|rule| rule.values.iter().flatten()).map(|it| (it.clone(), name.clone())));
+            if (spec.local.is_some() || spec.host_path.is_some()) && !lists().any(|rule| rule.key == HOSTNAME) {
+                self.selective.push((name.clone(), term));
+            }
+        }
+    }
+
+    /// For one machine, by the name and the labels of each of its Nodes.
+    pub fn local_to<'a>(&self, nodes: impl IntoIterator<Item = (&'a str, &'a Labels)>) -> LocalVolumes {
+        let pinned = nodes.into_iter().find_map(|(node, labels)| {
+            let named = self.by_value.get(node).or_else(|| self.by_value.get(labels.get(HOSTNAME)?));
+            named.or_else(|| self.selective.iter().find(|(_, term)| selects(term, node, labels)).map(|(name, _)| name))
+        });
+        LocalVolumes { pinned: pinned.cloned(), host_paths: self.host_paths.clone() }
+    }
+}
+
+fn selects(term: &NodeSelectorTerm, node: &str, labels: &Labels) -> bool {
+    term.match_expressions.iter().flatten().all(|rule| allows(rule, labels.get(&rule.key).map(String::as_str)))
+        && term.match_fields.iter().flatten().all(|rule| allows(rule, Some(node)))
 }
 
 fn allows(rule: &NodeSelectorRequirement, value: Option<&str>) -> bool {
@@ -75,13 +112,28 @@ mod tests {
 
     use super::*;
 
-    fn is_local(source: &str, key: &str, value: &str) -> bool {
-        let terms = json!([{"matchExpressions": [{"key": key, "operator": "In", "values": [value]}]}]);
-        let source: (&str, Value) = (source, json!({"path": "/disk", "driver": "d", "volumeHandle": "h"}));
-        let spec = json!({source.0: source.1, "nodeAffinity": {"required": {"nodeSelectorTerms": terms}}});
+    fn local_to_a_node(spec: &Value) -> LocalVolumes {
+        let mut volumes = Volumes::default();
+        volumes.add(serde_json::from_value(json!({"metadata": {"name": "disk"}, "spec": spec})).unwrap());
         let labels =
             [(HOSTNAME, "host"), ("zone", "a"), ("disk", "nvme-7")].map(|(key, value)| (key.into(), value.into()));
-        is_local_to(&serde_json::from_value(json!({"spec": spec})).unwrap(), "node", &labels.into())
+        volumes.local_to([("node", &labels.into())])
+    }
+
+    fn is_local(source: &str, key: &str, value: &str) -> bool {
+        let terms = json!([{"matchExpressions": [{"key": key, "operator": "In", "values": [value]}]}]);
+        let place = json!({"path": "/disk", "driver": "d", "volumeHandle": "h"});
+        let spec = json!({source: place, "nodeAffinity": {"required": {"nodeSelectorTerms": terms}}});
+        local_to_a_node(&spec).pinned.is_some()
+    }
+
+    #[test]
+    fn a_host_path_that_names_no_node_is_known_by_its_claim() {
+        let at = |path| {
+            local_to_a_node(&json!({"hostPath": {"path": path}, "claimRef": {"namespace": "shop", "name": "rows"}}))
+        };
+        assert_eq!(at("/mnt"), LocalVolumes { pinned: None, host_paths: [("shop/rows".into(), "/mnt".into())].into() });
+        assert_eq!(at("/var/log/shop"), LocalVolumes::default());
     }
 
     #[test]
@@ -90,6 +142,7 @@ mod tests {
         assert!(is_local("local", "disk", "nvme-7"));
         assert!(is_local("csi", "topology.topolvm.io/node", "node"));
         assert!(!is_local("local", HOSTNAME, "another"));
+        assert!(!is_local("local", "disk", "nvme-8"));
         assert!(!is_local("csi", "zone", "a"));
     }
 }

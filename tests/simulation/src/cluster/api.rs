@@ -62,6 +62,8 @@ pub struct Workload {
     /// Which StatefulSet, if it has other replicas.
     pub set: Option<usize>,
     pub has_host_path: bool,
+    /// It has that through its claim, so its spec does not show it.
+    pub claims_host_path: bool,
     pub is_not_to_be_disrupted: bool,
     /// It hangs each machine that it runs on.
     pub is_poison: bool,
@@ -233,7 +235,7 @@ impl Cluster {
         match call {
             Call::ReadNode => return Ok(Outcome::Node(current.map(|_| Box::new(self.node_view(slot))))),
             Call::ListPods => return Ok(Outcome::Pods(self.pod_views(slot))),
-            Call::FindLocalVolume(_) => return Ok(Outcome::LocalVolume(self.local_volume_view(slot))),
+            Call::FindLocalVolumes(_) => return Ok(Outcome::LocalVolumes(self.local_volumes_view(slot))),
             Call::Patch(_, to) if current.is_some_and(|it| it.version == seen.version) => self.patch(slot, to),
             Call::ClearUrge if current.is_some_and(|it| it.version == seen.version) => {
                 self.edit_node(slot, |node| node.object.urged_at = None);

@@ -90,6 +90,8 @@ pub enum Change {
     /// Somebody other than the agent asks the stack to terminate it.
     AskRepair,
     Cordon,
+    /// A local PersistentVolume is made on it.
+    AddLocalVolume,
     /// Somebody other than the agent deletes its Node.
     DeleteNode,
     RemoveOtherFinalizer,
@@ -252,6 +254,7 @@ impl Cluster {
                 machine.launched_at = now;
             }
             Change::FailCheck => machine.has_failed_check = true,
+            Change::AddLocalVolume => machine.traits.has_local_volume = true,
             Change::Announce if now >= machine.unheard_until => self.announce(id),
             Change::LoseEvents(span) => {
                 machine.unheard_until = now + span;

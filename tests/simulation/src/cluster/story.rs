@@ -39,6 +39,7 @@ pub(crate) fn play(seed: u64, sabotage: Option<Sabotage>) -> Result<Coverage, Vi
             set: Some(number % sets),
             is_tolerant,
             has_host_path,
+            claims_host_path: has_host_path && number % 2 == 1,
             is_not_to_be_disrupted,
             ..Workload::default()
         };

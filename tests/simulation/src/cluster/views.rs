@@ -2,7 +2,8 @@
 
 use rollcall_core::{Answer, Reason, Span, State, Time, Uptime, node::NodeSummary};
 use rollcall_recovery::{
-    self as recovery, Attachment, Condition, Details, Lease, Node, Owner, Pod, PodKind, PodPhase, Readiness,
+    self as recovery, Attachment, Condition, Details, Lease, LocalVolumes, Node, Owner, Pod, PodKind, PodPhase,
+    Readiness,
 };
 
 use super::{Cluster, api};
@@ -125,8 +126,8 @@ impl Cluster {
                 is_terminating: pod.is_terminating || seems_terminating,
                 is_not_to_be_disrupted: spec.is_not_to_be_disrupted
                     && !self.is_sabotaged(Sabotage::HidePodsDoNotDisrupt),
-                host_path: (spec.has_host_path && !self.is_sabotaged(Sabotage::HideHostPaths))
-                    .then(|| "/data".to_owned()),
+                host_path: self.host_path(spec.has_host_path && !spec.claims_host_path),
+                claims: vec![claim(pod.workload)],
                 grace: Span::seconds(30),
                 ..Pod::default()
             }
@@ -166,9 +167,22 @@ impl Cluster {
         })
     }
 
-    pub(super) fn local_volume_view(&self, slot: usize) -> Option<String> {
+    pub(super) fn local_volumes_view(&self, slot: usize) -> LocalVolumes {
         let has_one = self.machines[self.api.slots[slot].machine].traits.has_local_volume;
-        (has_one && !self.is_sabotaged(Sabotage::HideLocalVolumes) || self.is_sabotaged(Sabotage::InventLocalVolumes))
-            .then(|| "scratch".to_owned())
+        let shows_one = has_one && !self.is_sabotaged(Sabotage::HideLocalVolumes)
+            || self.is_sabotaged(Sabotage::InventLocalVolumes);
+        let paths = self.api.workloads.iter().map(|it| self.host_path(it.spec.claims_host_path));
+        LocalVolumes {
+            pinned: shows_one.then(|| "scratch".to_owned()),
+            host_paths: paths.enumerate().filter_map(|(workload, path)| Some((claim(workload), path?))).collect(),
+        }
     }
+
+    fn host_path(&self, has_one: bool) -> Option<String> {
+        (has_one && !self.is_sabotaged(Sabotage::HideHostPaths)).then(|| "/data".to_owned())
+    }
+}
+
+fn claim(workload: usize) -> String {
+    format!("shop/data-{workload}")
 }

@@ -66,7 +66,10 @@ fn a_lower_replica_that_is_not_to_be_repaired_holds_up_no_other() {
 fn a_pods_word_outlasts_its_eviction_and_gives_way_to_a_failed_check_while_its_data_does_not() {
     let kept = Workload { is_not_to_be_disrupted: true, ..Workload::default() };
     let storing = Workload { has_host_path: true, ..Workload::default() };
-    for (workload, objection, repairs) in [(kept, "do_not_disrupt:", 1), (storing, "local_data:", 0)] {
+    let claiming = Workload { claims_host_path: true, ..storing };
+    for (workload, objection, repairs) in
+        [(kept, "do_not_disrupt:", 1), (storing, "local_data:", 0), (claiming, "local_data:", 0)]
+    {
         let mut scene = Scene::of(Setup::default(), Traits::default(), workload);
         scene.change(VICTIM, Change::Silence);
         assert!(scene.event(VICTIM, Reason::NotRepaired).message.starts_with(objection));
@@ -80,13 +83,32 @@ fn a_pods_word_outlasts_its_eviction_and_gives_way_to_a_failed_check_while_its_d
 
 #[test]
 fn data_is_remembered_after_its_pod_has_gone_and_the_agents_have_restarted() {
-    let setup = with_pool(json!({"conditions": [{"type": "Ready", "status": false, "for": "10m"}]}));
-    let mut scene = Scene::of(setup, Traits::default(), Workload { has_host_path: true, ..Workload::default() });
-    scene.deploy(VICTIM, Workload { has_finalizer: true, ..Workload::default() });
+    for claims_host_path in [false, true] {
+        let setup = with_pool(json!({"conditions": [{"type": "Ready", "status": false, "for": "10m"}]}));
+        let mut scene = Scene::of(
+            setup,
+            Traits::default(),
+            Workload { has_host_path: true, claims_host_path, ..Workload::default() },
+        );
+        scene.deploy(VICTIM, Workload { has_finalizer: true, ..Workload::default() });
+        scene.change(VICTIM, Change::GoNotReady);
+        scene.time_to_move();
+        scene.restart_both();
+        assert_left_running(
+            scene,
+            "local_data: Instance i-00000000000000000 is left running, because it holds the data",
+        );
+    }
+}
+
+#[test]
+fn a_volume_that_is_made_during_the_wait_is_kept() {
+    let setup = with_pool(json!({"conditions": [{"type": "Ready", "status": false, "for": "3m"}]}));
+    let mut scene = Scene::of(setup, Traits::default(), Workload::default());
     scene.change(VICTIM, Change::GoNotReady);
-    scene.time_to_move();
-    scene.restart_both();
-    assert_left_running(scene, "local_data: Instance i-00000000000000000 is left running, because it holds the data");
+    scene.run(minutes(2));
+    scene.change(VICTIM, Change::AddLocalVolume);
+    assert_left_running(scene, "local PersistentVolume scratch");
 }
 
 #[test]

@@ -104,7 +104,7 @@ fn policy(installed: Option<Installed>, cluster: &str, given: Option<(String, St
 }
 
 async fn forecast(client: &Client, cluster: &str, policy: &Policy, roll: Roll) -> Result<Vec<Forecast>> {
-    let Roll { nodes, mut pods, local_volumes } = roll;
+    let Roll { nodes, mut pods, volumes } = roll;
     let ids: Vec<_> = nodes.iter().map(|node| node.machine.provider_id.clone()).collect();
     let (answers, status, stack) =
         tokio::try_join!(client.answers(&ids), client.status(), client.rehearse(cluster, &[]))?;
@@ -122,7 +122,7 @@ async fn forecast(client: &Client, cluster: &str, policy: &Policy, roll: Roll) -
             node,
             twins: namesakes.clone().filter(|twin| twin.name() != node.name()).map(|&twin| twin.clone()).collect(),
             pods: pods.remove(node.name()).unwrap_or_default(),
-            local_volume: namesakes.clone().find_map(|it| local_volumes.get(it.name())).cloned(),
+            local_volumes: volumes.local_to(namesakes.filter_map(|it| Some((it.name(), &it.details.as_ref()?.labels)))),
             answer,
             status: &status,
             earlier: &stack.earlier,
