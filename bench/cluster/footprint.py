@@ -1,4 +1,4 @@
-"""The agent's memory and CPU with 500 and 5,000 Nodes of real size, each with 20 pods and 2 volumes, and a rehearsal of them."""
+"""The agent's memory and CPU with 500 and 5,000 Nodes of real size, with pods and volumes, and a rehearsal of them."""
 
 import json
 import tempfile
