@@ -134,6 +134,7 @@ impl<'a> Rehearsal<'a> {
             around: Surroundings {
                 outages: &self.outages,
                 places: &Places::default(),
+                nodes: &BTreeMap::new(),
                 troubled: &BTreeMap::new(),
                 status: Some(status),
                 mark_lifetime: Span::ZERO,

@@ -105,10 +105,12 @@ fn busy_until(workload: &Workload, all: &[Workload], due: Uptime, view: &View<'_
         let instance = troubled.get(node).and_then(|it| it.instance.as_ref());
         recent.iter().any(|(repair, _)| Some(&repair.instance_id) == instance)
     };
-    // A pod on a troubled Node is never Ready, but may be serving until a repair takes it.
+    // A pod can stay Ready after its machine is off, so that counts only on a Node that is well.
+    let is_well = |node: &str| view.around.nodes.get(node).is_some_and(|it| it.is_ready() && !it.is_troubled());
+    // One on a troubled Node may be serving until a repair takes it.
     let is_standing = |pod: &&Pod| {
         if !troubled.contains_key(&pod.node) {
-            return pod.is_ready && !pod.is_terminating;
+            return pod.is_ready && !pod.is_terminating && is_well(&pod.node);
         }
         let is_replaced = pod.is_terminating && pod.ordinal().is_none();
         let has_run =

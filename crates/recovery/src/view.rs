@@ -1,6 +1,6 @@
 //! All that a step may look at, and the rules by which it asks for more.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use rollcall_core::{Cause, Facts, Heard, InstanceId, Span, State, Time, Uptime, api::StatusReply, node::Verdict};
 
@@ -60,7 +60,8 @@ pub struct View<'a> {
 pub struct Surroundings<'a> {
     pub outages: &'a Outages,
     pub places: &'a Places,
-    /// By name.
+    /// These two are by name.
+    pub nodes: &'a BTreeMap<String, Arc<Node>>,
     pub troubled: &'a BTreeMap<String, Troubled>,
     pub status: Option<&'a StatusReply>,
     /// The stack's `LEAVING_GRACE`.

@@ -18,7 +18,7 @@ type ByNode = BTreeMap<String, Vec<Attachment>>;
 
 #[derive(Default)]
 pub(super) struct Cluster {
-    nodes: BTreeMap<String, Arc<Node>>,
+    pub nodes: BTreeMap<String, Arc<Node>>,
     deleted_at: BTreeMap<String, Uptime>,
     names_by_instance: BTreeMap<InstanceId, Vec<String>>,
     /// A listing under way. It is taken in whole, so that the Nodes are always those of one instant.

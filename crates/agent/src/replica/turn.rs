@@ -88,6 +88,7 @@ impl Shared {
             around: Surroundings {
                 outages: &self.outages,
                 places: &self.places,
+                nodes: &self.cluster.nodes,
                 troubled: &self.troubled,
                 status: self.link.status(),
                 mark_lifetime: self.link.mark_lifetime,

@@ -149,7 +149,11 @@ impl Cluster {
                 name: self.owner(pod.workload).full_name(),
                 wanted: self.api.siblings(pod.workload).count(),
                 spare: if self.is_sabotaged(Sabotage::HideDisruptionBudgets) { 99 } else { self.setup.spare_pods },
-                members: all.filter(is_sibling).collect(),
+                // Ready is its kubelet's last word, and Kubernetes may be late to take that back.
+                members: all
+                    .filter(is_sibling)
+                    .map(|pod| Pod { is_ready: pod.phase == PodPhase::Running, ..pod })
+                    .collect(),
             }
         };
         self.api.slots[slot].pods.iter().map(view).collect()

@@ -31,6 +31,19 @@ fn of_two_replicas_the_lower_goes_first_and_the_other_once_its_replacement_is_re
 }
 
 #[test]
+fn a_pod_that_stays_ready_on_a_repaired_machine_is_no_replacement() {
+    for next in [Change::Terminate, Change::OptOut, Change::DeleteNode] {
+        let (mut scene, [first, second, _]) = with_set(1);
+        scene.inject(Fault::VolumesStuck, FOR_EVER);
+        scene.change_all(&[first, second], Change::Silence);
+        scene.time_to_repair(1);
+        scene.change(first, next);
+        scene.run(minutes(5));
+        assert_eq!(scene.repaired(), [first], "{next:?}");
+    }
+}
+
+#[test]
 fn the_next_goes_after_ten_minutes_although_no_replacement_is_ready_and_the_agents_restart() {
     let (mut scene, [first, second, _]) = with_set(1);
     scene.inject(Fault::VolumesStuck, FOR_EVER);
