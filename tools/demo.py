@@ -1,5 +1,6 @@
 """Kills the machines under two StatefulSets, and narrates what Rollcall does for one of them. See scripts/demo."""
 
+import os
 import signal
 import sys
 import tempfile
@@ -110,8 +111,18 @@ def stop(number: int, _: object) -> None:
     sys.exit(128 + number)
 
 
+def end_children() -> None:
+    """An interrupt can come just as a program starts, before anything holds its ID."""
+    for child in map(int, Path(f"/proc/self/task/{os.getpid()}/children").read_text().split()):
+        os.kill(child, signal.SIGKILL)
+        os.waitpid(child, 0)
+
+
 if __name__ == "__main__":
     for number in [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]:
         signal.signal(number, stop)
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch))
+        try:
+            main(Path(scratch))
+        finally:
+            end_children()

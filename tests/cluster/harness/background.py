@@ -11,7 +11,7 @@ class Background(ABC):
     def __init__(self, interval: float) -> None:
         self.interval = interval
         self.stopped = threading.Event()
-        self.thread = threading.Thread(target=self.run)
+        self.thread = threading.Thread(target=self.run, daemon=True)
 
     def __enter__(self) -> Self:
         self.thread.start()
