@@ -4,10 +4,11 @@ import os
 import re
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 from harness.manual import blocks
-from harness.processes import REPO
+from harness.processes import REPO, until
 
 
 def start(folder):
@@ -39,6 +40,8 @@ def test_it_prints_what_the_readme_shows(tmp_path):
 def test_an_interrupt_leaves_nothing_running(tmp_path, moment, send):
     with start(tmp_path) as demo:
         assert any(moment in line for line in demo.stdout)
+        # At the first moment, this meets a program as it starts.
+        until(Path(f"/proc/{demo.pid}/task/{demo.pid}/children").read_text, pause=0)
         send(demo.pid, signal.SIGINT)
         assert demo.stdout.read() == ""
     assert demo.returncode == 130
